@@ -1,0 +1,3 @@
+from .domain_adaptive import DomainAdaptiveDetector
+
+__all__ = ['DomainAdaptiveDetector']

@@ -1,0 +1,126 @@
+"""Any stock detector plus named adapters."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mmdet.models.detectors import BaseDetector
+from mmdet.registry import MODELS
+from mmdet.structures import DetDataSample, SampleList
+from torch import Tensor, nn
+
+from ...errors import InputError
+from ..adapter import Adapter, Losses, Step, Strength
+from ..features import Domain
+from ..taps import Site, Taps, box_head
+from .passes import Pass
+from .preprocessor import DualDomainPreprocessor
+
+
+@MODELS.register_module()
+class DomainAdaptiveDetector(BaseDetector):
+    """Trains ``detector`` on labelled source images while ``adapters`` align it with unlabelled target images.
+
+    Args:
+        detector: The config of any mmdet detector.
+        adapters: Adapter configs by name. ``None`` drops an inherited one.
+
+    Attributes:
+        strength: Where the schedule stands. ``AdversarialTrainLoop`` sets it before each step.
+        last_step: What the last training pass saw, for hooks that add losses.
+    """
+
+    def __init__(self, detector: dict[str, Any], adapters: Mapping[str, dict[str, Any] | None] | None = None) -> None:
+        stock = MODELS.build(detector)
+        super().__init__(data_preprocessor=DualDomainPreprocessor(stock.data_preprocessor))
+        self.detector = stock
+        self.adapters: Any = nn.ModuleDict()
+        self.strength = Strength()
+        self.last_step: Step | None = None
+        self._sites: dict[str, Site | None] = {}
+        self._taps: Taps | None = None
+        for name, config in (adapters or {}).items():
+            if config is not None:
+                self.attach(name, config)
+        for adapter in self.adapters.values():
+            adapter.link(self.adapters, self.detector)
+
+    def attach(self, name: str, config: Mapping[str, Any]) -> Adapter:
+        """Builds an adapter to the width of its tap."""
+        if 'loss' in name or '.' in name or hasattr(self.adapters, name):
+            raise InputError(f'An adapter cannot be named {name!r}: the name is taken, or has "loss" or a dot in it.')
+        if 'tap' not in config or 'type' not in config:
+            raise InputError(f'The adapter {name!r} needs a type and a tap, and has only {", ".join(config)}.')
+        self._taps = self._taps or Taps(self.detector.backbone)
+        site = None if config['tap'] == 'roi' else self._taps[config['tap']]
+        channels = site.channels if site else box_head(self.detector)[1].fc_cls.in_features
+        adapter = MODELS.build(dict(config), default_args=dict(in_channels=channels))
+        if adapter.taps_rois != (site is None):
+            raise InputError(f'The adapter {name!r}, a {type(adapter).__name__}, cannot work at the tap {adapter.tap!r}.')
+        self.adapters[name], self._sites[name] = adapter, site
+        return adapter
+
+    def loss(self, inputs: Mapping[Domain, Tensor], data_samples: Mapping[Domain, SampleList]) -> Losses:
+        """The detector's losses on the source, and each adapter's as ``<name>.<term>``."""
+        adapting = self.strength.adapting and bool(self.adapters)
+        if adapting and 'target' not in inputs:
+            raise InputError('The adapters need target images in every batch: give DualDomainSampler a share of them.')
+        step = self.last_step = Step(dict(data_samples), self.strength)
+        sites = self._running(at_inference=not adapting)
+
+        # The target goes first, for adapters that restyle the source after it, and no further than it is needed.
+        levels = None
+        if adapting:
+            target = Pass(self.detector, sites, step, 'target', inputs['target'])
+            needed = [site for site in sites.values() if site]
+            if len(needed) < len(sites) and any(a.taps_rois and not a.at_inference for a in sites):
+                levels = target.run_trunk()
+            else:
+                target.run_to(max(needed, key=lambda site: site.depth))
+        with Pass(self.detector, sites, step, 'source', inputs['source']).attached():
+            losses = self.detector.loss(inputs['source'], data_samples['source'])
+        if levels is not None:
+            target.run_box_head(levels)
+
+        if adapting:
+            for name, adapter in self.adapters.items():
+                losses.update(self.weigh(name, adapter.loss(step)))
+        elif self.adapters:
+            # DDP waits for a gradient of every parameter.
+            losses['loss_burn_in'] = sum((p.sum() for p in self.adapters.parameters()), inputs['source'].new_zeros(())) * 0
+        return losses
+
+    def weigh(self, name: str, terms: Losses) -> Losses:
+        """An adapter's terms under its name, the losses among them times its scheduled weight."""
+        weight = self.adapters[name].loss_weight * self.strength.weights.get(name, 1.0)
+        return {f'{name}.{term}': value * weight if 'loss' in term else value for term, value in terms.items()}
+
+    def predict(self, inputs: Tensor, data_samples: SampleList, rescale: bool = True) -> SampleList:
+        with self._inference(inputs, data_samples).attached():
+            return self.detector.predict(inputs, data_samples, rescale=rescale)
+
+    def _forward(self, inputs: Tensor, data_samples: SampleList | None = None) -> Any:
+        with self._inference(inputs, data_samples).attached():
+            return self.detector._forward(inputs, data_samples)
+
+    def extract_feat(self, inputs: Tensor) -> Any:
+        return self._inference(inputs, None).run_trunk()
+
+    def _inference(self, inputs: Tensor, samples: SampleList | None) -> Pass:
+        samples = samples or [DetDataSample(metainfo=dict(img_shape=inputs.shape[2:]))] * len(inputs)
+        return Pass(self.detector, self._running(at_inference=True), Step({'target': samples}), 'target', inputs)
+
+    def _running(self, at_inference: bool) -> dict[Adapter, Site | None]:
+        sites = {adapter: self._sites[name] for name, adapter in self.adapters.items()}
+        running = [adapter for adapter in sites if adapter.at_inference or not at_inference]
+        return {adapter: sites[adapter] for adapter in sorted(running, key=lambda adapter: adapter.order)}
+
+    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any) -> None:
+        """Takes a stock detector's checkpoint too, and refuses one that has nothing for this model."""
+        own = self.detector.state_dict().keys()
+        if not any(f'{prefix}detector.{key}' in state_dict for key in own):
+            stock = [key for key in own if prefix + key in state_dict]
+            if not stock:
+                raise InputError(f'The checkpoint matches no weight of this model. It starts with {list(state_dict)[:3]}.')
+            for key in stock:
+                state_dict[f'{prefix}detector.{key}'] = state_dict.pop(prefix + key)
+        super()._load_from_state_dict(state_dict, prefix, *args)

@@ -1,0 +1,109 @@
+"""What an adapter sees at a tap, and statistics of it that never count padding.
+
+Shapes: N images, C channels, H × W positions, R regions of interest. Statistics are float32 or wider.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+Domain = Literal['source', 'target', 'mixed']
+"""``mixed`` is source content in the target's style, as DAdaIN makes it."""
+
+Size = tuple[int, int]
+
+
+def widen(values: Tensor) -> Tensor:
+    """Half precision becomes float32; float64 stays."""
+    return values.to(torch.promote_types(values.dtype, torch.float32))
+
+
+@dataclass(frozen=True)
+class FeatureMap:
+    """A padded batch of feature maps."""
+
+    values: Tensor
+    """(N, C, H, W)"""
+    sizes: tuple[Size, ...]
+    """Each image's height and width in positions, from the top left. The rest is padding."""
+
+    @classmethod
+    def whole(cls, values: Tensor) -> 'FeatureMap':
+        """Maps without padding."""
+        return cls(values, ((values.shape[2], values.shape[3]),) * len(values))
+
+    def with_values(self, values: Tensor, stride: int = 1) -> 'FeatureMap':
+        """The same images after a layer of the given stride."""
+        return FeatureMap(values, tuple((-(-h // stride), -(-w // stride)) for h, w in self.sizes))
+
+    @cached_property
+    def valid(self) -> Tensor:
+        """(N, 1, H, W), true inside the images."""
+        valid = torch.zeros_like(self.values[:, :1], dtype=torch.bool, memory_format=torch.contiguous_format)
+        for mask, (height, width) in zip(valid, self.sizes, strict=True):
+            mask[:, :height, :width] = True
+        return valid
+
+    @property
+    def area(self) -> Tensor:
+        """(N, 1), the number of valid positions."""
+        return self.valid.sum((2, 3))
+
+    def masked(self) -> Tensor:
+        """The values with zeros for padding, which is what a convolution sees beyond an image's edge."""
+        if all(size == self.values.shape[2:] for size in self.sizes):
+            return self.values
+        return torch.where(self.valid, self.values, 0)
+
+    def mean(self) -> Tensor:
+        """(N, C)"""
+        return widen(self.masked()).sum((2, 3)) / self.area
+
+    def moments(self, eps: float = 1e-5) -> tuple[Tensor, Tensor]:
+        """Each channel's mean and standard deviation, (N, C) each. ``eps`` keeps a dead channel's gradient finite."""
+        wide = self.with_values(widen(self.values))
+        mean = wide.mean()
+        variance = self.with_values((wide.values - mean[..., None, None]).square()).mean()
+        return mean, (variance + eps).sqrt()
+
+    def gram(self) -> Tensor:
+        """SSA-DA, Eq. 1, divided by the number of valid positions: (N, C, C)."""
+        positions = self.masked().permute(0, 2, 3, 1).flatten(1, 2)
+        return _Gram.apply(positions) / self.area[..., None]
+
+
+class _Gram(torch.autograd.Function):
+    """FᵀF in float32 for F of shape (N, H·W, C). Symmetry halves the backward pass, which runs in F's own type."""
+
+    @staticmethod
+    def forward(ctx: Any, positions: Tensor) -> Tensor:
+        ctx.save_for_backward(positions)
+        with torch.autocast(positions.device.type, enabled=False):
+            wide = widen(positions)
+            return wide.mT @ wide
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        (positions,) = ctx.saved_tensors
+        return positions @ (gradient + gradient.mT).to(positions.dtype)
+
+
+@dataclass(frozen=True)
+class RoIFeatures:
+    """What the box classifier reads."""
+
+    values: Tensor
+    """(R, C)"""
+    rois: Tensor
+    """(R, 5): the image's place in its batch, then x1, y1, x2, y2 in input pixels."""
+
+    def with_values(self, values: Tensor) -> 'RoIFeatures':
+        return RoIFeatures(values, self.rois)
+
+    @property
+    def images(self) -> Tensor:
+        """(R,)"""
+        return self.rois[:, 0].long()

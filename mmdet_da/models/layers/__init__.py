@@ -1,0 +1,3 @@
+from .gradient_reversal import reverse_gradient
+
+__all__ = ['reverse_gradient']

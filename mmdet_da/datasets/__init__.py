@@ -1,0 +1,17 @@
+"""Readers, the two-domain data set and its sampler."""
+
+from .demo import DemoDomain
+from .domains import DomainDataset, DualDomainDataset
+from .image_set import ImageSet
+from .readers import read_images, read_labelled
+from .samplers import DualDomainSampler
+
+__all__ = [
+    'DemoDomain',
+    'DomainDataset',
+    'DualDomainDataset',
+    'DualDomainSampler',
+    'ImageSet',
+    'read_images',
+    'read_labelled',
+]

@@ -1,0 +1,3 @@
+from .dual_domain import DualDomainSampler
+
+__all__ = ['DualDomainSampler']

@@ -1,0 +1,49 @@
+"""AP50 as an mmengine metric."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import torch
+from mmdet.registry import METRICS
+from mmengine.evaluator import BaseMetric
+from mmengine.logging import print_log
+
+from ..errors import unknown
+from .average_precision import RULES, Scene, ap50
+
+
+@METRICS.register_module()
+class AP50Metric(BaseMetric):
+    """``<rule>/ap50``, the mean over the classes that have objects, and ``<rule>/ap50/<class>``. All are 0 to 100.
+
+    The pipeline must load annotations after resizing, as mmdet's test pipelines do.
+
+    Args:
+        rule: ``voc07`` (11 points, which both papers use) or ``coco`` (101 points).
+    """
+
+    def __init__(self, rule: str = 'voc07') -> None:
+        if rule not in RULES:
+            raise unknown('AP rule', rule, RULES)
+        # 'gpu' gathers through the process group, on any device; 'cpu' would need a folder shared between nodes.
+        super().__init__(collect_device='gpu', prefix=rule)
+        self.rule = rule
+
+    def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
+        for sample in data_samples:
+            found = [sample['pred_instances'][key].cpu().numpy() for key in ('bboxes', 'scores', 'labels')]
+            parts = [sample.get(key) or {} for key in ('gt_instances', 'ignored_instances')]
+            boxes = [part.get('bboxes', torch.zeros(0, 4)).cpu() for part in parts]
+            labels = [part.get('labels', torch.zeros(0)).cpu() for part in parts]
+            ignored = np.repeat([False, True], [len(part) for part in boxes])
+            self.results.append(Scene(*found, torch.cat(boxes).numpy(), torch.cat(labels).numpy(), ignored))
+
+    def compute_metrics(self, results: list[Scene]) -> dict[str, float]:
+        scores = {name: ap50(results, label, self.rule) for label, name in enumerate(self.dataset_meta['classes'])}
+        known = {f'ap50/{name}': score for name, score in scores.items() if score is not None}
+        if not known:
+            print_log('AP cannot be computed: these images have no labels.', logger='current', level=30)
+            return {}
+        return {'ap50': fmean(known.values()), **known}

@@ -7,25 +7,22 @@ from typing import Any
 import torch
 from mmdet.registry import LOOPS
 from mmengine.dist import broadcast_object_list
-from mmengine.model import is_model_wrapper
 from mmengine.runner import BaseLoop, IterBasedTrainLoop, Runner
 
+from ..config_tree import first
 from ..datasets import DualDomainSampler
 from ..errors import InputError, unknown
 from ..models import DomainAdaptiveDetector
 from ..seeding import derive_seed, seeded
 from .hooks import PlainCheckpointHook
 from .schedule import Ramp, Schedule
+from .wrapped import unwrapped
 
 RampConfig = str | Mapping[str, Any]
 
 
 class Diverged(FloatingPointError):
     """A loss is no longer finite."""
-
-
-def unwrapped(runner: Runner) -> DomainAdaptiveDetector:
-    return runner.model.module if is_model_wrapper(runner.model) else runner.model
 
 
 @LOOPS.register_module()
@@ -68,7 +65,10 @@ class AdversarialTrainLoop(IterBasedTrainLoop):
                 'AdversarialTrainLoop needs a DomainAdaptiveDetector, and a DualDomainSampler with no batch_sampler.'
             )
         self.sampler.check_batch_size(self.dataloader.batch_size)
-        runner.visualizer.dataset_meta = self.dataloader.dataset.metainfo
+        runner.visualizer.dataset_meta = metainfo = self.dataloader.dataset.metainfo
+        classes, predicted = list(metainfo['classes']), first(runner.cfg.get('model'), 'num_classes')
+        if predicted not in (None, len(classes)):
+            raise InputError(f"The model's num_classes is {predicted}, but the source has {len(classes)}: {classes}.")
         runner.register_hook(PlainCheckpointHook())
 
     def run(self) -> torch.nn.Module:
@@ -78,7 +78,9 @@ class AdversarialTrainLoop(IterBasedTrainLoop):
         for name in self.schedule.weights.keys() - adapters.keys():
             raise unknown('adapter in train_cfg.loss_weights', name, adapters)
 
-        shared = [runner.seed]  # a resumed run's is the checkpoint's; ranks must share it for their shards to be disjoint
+        shared = [
+            runner.seed
+        ]  # a resumed run's is the checkpoint's; ranks must share it for their shards to be disjoint
         broadcast_object_list(shared)
         self.sampler.seek(self._iter * self.dataloader.batch_size, seed=shared[0])
         batches = iter(self.dataloader)
@@ -89,12 +91,16 @@ class AdversarialTrainLoop(IterBasedTrainLoop):
             batch = next(batches)
             with seeded(derive_seed(runner.seed, runner.rank, self._iter)):
                 self.run_iter(batch)
-            due = self._iter % self.val_interval == 0 or self._iter == self._max_iters
-            if due and self._iter >= self.val_begin and runner.val_loop is not None:
-                runner.val_loop.run()
+            if self._iter % self.val_interval == 0 and self.val_begin <= self._iter < self._max_iters:
+                self._validate()
+        self._validate()  # also for a run that was resumed at its last step
         runner.call_hook('after_train_epoch')
         runner.call_hook('after_train')
         return runner.model
+
+    def _validate(self) -> None:
+        if self.runner.val_loop is not None:
+            self.runner.val_loop.run()
 
     def run_iter(self, data_batch: Any) -> None:
         runner, model = self.runner, unwrapped(self.runner)
@@ -113,7 +119,7 @@ class AdversarialTrainLoop(IterBasedTrainLoop):
             raise Diverged(f'Training diverged at step {self._iter + 1}: not finite: {", ".join(names)}.')
         runner.optim_wrapper.update_params(total)
 
-        logged.pop('loss_burn_in', None)
+        logged.pop('loss_idle', None)
         if model.adapters:
             logged['reversal'] = model.strength.reversal
         runner.call_hook('after_train_iter', batch_idx=self._iter, data_batch=data_batch, outputs=logged)

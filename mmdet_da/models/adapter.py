@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, TypeVar
 
 from mmdet.structures import SampleList
 from torch import Tensor, nn
 
+from ..errors import unknown
 from .features import Domain, FeatureMap, RoIFeatures
 
 Losses = dict[str, Tensor]
@@ -50,22 +51,20 @@ class Adapter(nn.Module):
         loss_weight: Multiplies the adapter's losses.
     """
 
-    order: ClassVar[int] = 0
-    """Adapters at one module run by this number. Those that only look stay at 0, ahead of those that rewrite."""
-
-    taps_rois: ClassVar[bool] = False
-    """Whether the adapter belongs at the tap ``roi``, and not on a feature map."""
+    order = 0
+    """Adapters at one module run by this number: those that fork the batch (-1), look (0), rewrite (1)."""
+    at_inference = False
+    """Whether predictions depend on the adapter. If not, it is not run for them."""
+    taps_rois = False
+    """Whether it belongs at the tap ``roi``, and not on a feature map."""
+    reads_rois = False
+    """Whether it needs the training RoIs in ``Step.rois``, though its tap is a feature map."""
 
     def __init__(self, *, tap: str, in_channels: int, loss_weight: float = 1.0) -> None:
         super().__init__()
         self.tap = tap
         self.in_channels = in_channels
         self.loss_weight = loss_weight
-
-    @property
-    def at_inference(self) -> bool:
-        """Whether predictions depend on the adapter. If not, it is not run for them."""
-        return False
 
     def link(self, adapters: Mapping[str, 'Adapter'], detector: nn.Module) -> None:
         """Called once all adapters exist, for those that work with others."""
@@ -86,3 +85,13 @@ class Adapter(nn.Module):
     def loss(self, step: Step) -> Losses:
         """Unweighted losses, once both domains have passed."""
         return {}
+
+
+Kind = TypeVar('Kind', bound=Adapter)
+
+
+def find_adapter(name: str, kind: type[Kind], adapters: Mapping[str, Adapter]) -> Kind:
+    fitting = {key: adapter for key, adapter in adapters.items() if isinstance(adapter, kind)}
+    if name not in fitting:
+        raise unknown(f'{kind.__name__} adapter', name, fitting)
+    return fitting[name]

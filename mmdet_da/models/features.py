@@ -29,6 +29,8 @@ class FeatureMap:
     """(N, C, H, W)"""
     sizes: tuple[Size, ...]
     """Each image's height and width in positions, from the top left. The rest is padding."""
+    stride: int = 1
+    """Input pixels per position."""
 
     @classmethod
     def whole(cls, values: Tensor) -> 'FeatureMap':
@@ -37,7 +39,8 @@ class FeatureMap:
 
     def with_values(self, values: Tensor, stride: int = 1) -> 'FeatureMap':
         """The same images after a layer of the given stride."""
-        return FeatureMap(values, tuple((-(-h // stride), -(-w // stride)) for h, w in self.sizes))
+        sizes = tuple((-(-height // stride), -(-width // stride)) for height, width in self.sizes)
+        return FeatureMap(values, sizes, self.stride * stride)
 
     @cached_property
     def valid(self) -> Tensor:
@@ -68,6 +71,14 @@ class FeatureMap:
         mean = wide.mean()
         variance = self.with_values((wide.values - mean[..., None, None]).square()).mean()
         return mean, (variance + eps).sqrt()
+
+    def standardised(self, together: bool = False) -> Tensor:
+        """The values with each image's own mean and deviation taken out: of each channel, or of all ``together``."""
+        mean, deviation = self.moments()
+        if together:
+            deviation = (deviation.square().mean(1, keepdim=True) + mean.var(1, correction=0, keepdim=True)).sqrt()
+            mean = mean.mean(1, keepdim=True)
+        return (self.values - mean[..., None, None]) / deviation[..., None, None]
 
     def gram(self) -> Tensor:
         """SSA-DA, Eq. 1, divided by the number of valid positions: (N, C, C)."""

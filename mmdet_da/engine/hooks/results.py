@@ -2,7 +2,6 @@
 
 import json
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,10 @@ from mmdet.registry import HOOKS
 from mmengine.dist import master_only
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
+
+from ...config_tree import first
+from ...datasets import DomainDataset
+from ...datasets.overlap import shared_images
 
 FORMAT_VERSION = 1
 
@@ -25,77 +28,81 @@ class ResultsHook(Hook):
 
     def before_train(self, runner: Runner) -> None:
         self.clock = time.perf_counter()
+        if runner.iter == 0:
+            weights = runner.cfg.get('load_from') or first(runner.cfg.model, 'weights', 'checkpoint')
+            runner.message_hub.update_info_dict(dict(first_weights=weights, train_seconds=0.0))
 
     def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         started, self.clock = self.clock, time.perf_counter()
-        runner.message_hub.update_info('train_seconds', self._seconds(runner) + self.clock - started)
+        hub = runner.message_hub
+        hub.update_info('train_seconds', hub.get_info('train_seconds', 0.0) + self.clock - started)
 
     def after_val_epoch(self, runner: Runner, metrics: dict[str, float] | None = None) -> None:
         self.metrics, self.clock = dict(metrics or {}), time.perf_counter()
 
     @master_only
     def after_train(self, runner: Runner) -> None:
-        data = runner.train_dataloader.dataset
-        splits = dict(source=data.source, target=data.target if runner.train_loop.sampler.ratio[1] else None)
-        splits['test'] = runner.val_loop and runner.val_dataloader.dataset
-        results = self._results(runner, splits, runner.message_hub.get_info('last_ckpt'), 'the last step')
-        results['train_seconds'] = round(self._seconds(runner), 1)
+        data, hub = runner.train_dataloader.dataset, runner.message_hub
+        trained_on = dict(source=data.source, target=data.target if runner.train_dataloader.sampler.ratio[1] else None)
+        test = runner.val_loop and runner.val_dataloader.dataset
+        results = self._results(runner, dict(trained_on, test=test), hub.get_info('last_ckpt'))
+        results['train_seconds'] = round(hub.get_info('train_seconds'), 1)
         results['protocol'].update(
+            checkpoint_choice='the last step',
+            weights=hub.get_info('first_weights'),
             steps=runner.max_iters,
             batch_size=runner.train_dataloader.batch_size * runner.world_size,
             precision=getattr(runner.optim_wrapper, 'precision', None),
+            test_images_trained_on={
+                name: len(shared_images(domain.images, test.images))
+                for name, domain in trained_on.items()
+                if isinstance(domain, DomainDataset) and isinstance(test, DomainDataset)
+            },
         )
         _write(results, runner.work_dir)
 
     @master_only
     def after_test_epoch(self, runner: Runner, metrics: dict[str, float] | None = None) -> None:
         self.metrics = dict(metrics or {})
-        splits = dict(test=runner.test_dataloader.dataset)
-        _write(self._results(runner, splits, runner.cfg.get('load_from'), 'given by the user'), runner.log_dir)
+        results = self._results(runner, dict(test=runner.test_dataloader.dataset), runner.cfg.get('load_from'))
+        results['protocol']['checkpoint_choice'] = 'given by the user'
+        _write(results, runner.log_dir)
 
-    def _results(self, runner: Runner, splits: dict[str, Any], checkpoint: str | None, choice: str) -> dict[str, Any]:
-        rule = next((key.removesuffix('/ap50') for key in self.metrics if key.endswith('/ap50')), None)
-        classes = splits['test'].metainfo['classes'] if rule else ()
+    def _results(self, runner: Runner, splits: dict[str, Any], checkpoint: str | None) -> dict[str, Any]:
+        rule = next(
+            (key.removesuffix('/ap50') for key in self.metrics if key.count('/') == 1 and key.endswith('/ap50')), None
+        )
+        classes = list((splits.get('source') or splits['test']).metainfo['classes'])
         described = {name: _describe(data) for name, data in splits.items()}
-        data_config = runner.cfg.get('test_dataloader') or runner.cfg.get('train_dataloader')
+        backbone = first(runner.cfg.model, 'backbone') or {}
         return dict(
             format_version=FORMAT_VERSION,
             method=runner.cfg.get('method'),
             ap50=self.metrics.get(f'{rule}/ap50'),
-            per_class={name: self.metrics.get(f'{rule}/ap50/{name}') for name in classes},
+            per_class={name: self.metrics.get(f'{rule}/ap50/{name}') for name in classes if rule},
             checkpoint=checkpoint,
             train_seconds=None,
             protocol=dict(
                 ap_rule=rule,
                 splits=described,
+                classes=classes,
                 fog_level=(described['test'] or described.get('target') or {}).get('fog_level'),
-                weights=runner.cfg.get('load_from') if choice == 'the last step' and not runner.cfg.get('resume') else None,
-                backbone_weights=next(_find(runner.cfg.model, 'weights', 'checkpoint'), None),
-                image_scale=next(_find(data_config, 'scale'), None),
+                detector=f'{(first(runner.cfg.model, "detector") or runner.cfg.model)["type"]} on '
+                f'{backbone.get("type")}{backbone.get("depth", "")}',
+                image_scale=first(runner.cfg.get('test_dataloader') or runner.cfg.get('train_dataloader'), 'scale'),
                 seed=runner.seed,
-                checkpoint_choice=choice,
             ),
         )
-
-    @staticmethod
-    def _seconds(runner: Runner) -> float:
-        return runner.message_hub.get_info('train_seconds', 0.0)
 
 
 def _describe(data: Any) -> dict[str, Any] | None:
     if data is None:
         return None
-    return data.describe() if hasattr(data, 'describe') else dict(path=getattr(data, 'ann_file', None), images=len(data))
-
-
-def _find(config: Any, *keys: str) -> Iterator[Any]:
-    """The values under these keys, anywhere in a config."""
-    if isinstance(config, dict):
-        yield from (config[key] for key in keys if key in config)
-        config = list(config.values())
-    if isinstance(config, list | tuple):
-        for item in config:
-            yield from _find(item, *keys)
+    return (
+        data.describe()
+        if isinstance(data, DomainDataset)
+        else dict(path=getattr(data, 'ann_file', None), images=len(data))
+    )
 
 
 def _write(results: dict[str, Any], folder: str) -> None:

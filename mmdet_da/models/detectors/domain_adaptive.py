@@ -23,14 +23,20 @@ class DomainAdaptiveDetector(BaseDetector):
     Args:
         detector: The config of any mmdet detector.
         adapters: Adapter configs by name. ``None`` drops an inherited one.
+        backbone: The detector's, if its config has none. Exports keep it here, where ``init_detector`` looks for it.
 
     Attributes:
         strength: Where the schedule stands. ``AdversarialTrainLoop`` sets it before each step.
         last_step: What the last training pass saw, for hooks that add losses.
     """
 
-    def __init__(self, detector: dict[str, Any], adapters: Mapping[str, dict[str, Any] | None] | None = None) -> None:
-        stock = MODELS.build(detector)
+    def __init__(
+        self,
+        detector: dict[str, Any],
+        adapters: Mapping[str, dict[str, Any] | None] | None = None,
+        backbone: dict[str, Any] | None = None,
+    ) -> None:
+        stock = MODELS.build(detector, default_args=backbone and dict(backbone=backbone))
         super().__init__(data_preprocessor=DualDomainPreprocessor(stock.data_preprocessor))
         self.detector = stock
         self.adapters: Any = nn.ModuleDict()
@@ -38,7 +44,8 @@ class DomainAdaptiveDetector(BaseDetector):
         self.last_step: Step | None = None
         self._sites: dict[str, Site | None] = {}
         self._taps: Taps | None = None
-        for name, config in (adapters or {}).items():
+        # By name, since a dumped config has its keys sorted and must give the same model.
+        for name, config in sorted((adapters or {}).items()):
             if config is not None:
                 self.attach(name, config)
         for adapter in self.adapters.values():
@@ -53,40 +60,55 @@ class DomainAdaptiveDetector(BaseDetector):
         self._taps = self._taps or Taps(self.detector.backbone)
         site = None if config['tap'] == 'roi' else self._taps[config['tap']]
         channels = site.channels if site else box_head(self.detector)[1].fc_cls.in_features
-        adapter = MODELS.build(dict(config), default_args=dict(in_channels=channels))
+        try:
+            adapter = MODELS.build(dict(config), default_args=dict(in_channels=channels))
+        except (TypeError, KeyError) as error:  # a misspelt option or type
+            raise InputError(f'The adapter {name!r} cannot be built: {error}') from error
         if adapter.taps_rois != (site is None):
-            raise InputError(f'The adapter {name!r}, a {type(adapter).__name__}, cannot work at the tap {adapter.tap!r}.')
+            raise InputError(
+                f'The adapter {name!r}, a {type(adapter).__name__}, cannot work at the tap {adapter.tap!r}.'
+            )
         self.adapters[name], self._sites[name] = adapter, site
         return adapter
 
     def loss(self, inputs: Mapping[Domain, Tensor], data_samples: Mapping[Domain, SampleList]) -> Losses:
         """The detector's losses on the source, and each adapter's as ``<name>.<term>``."""
-        adapting = self.strength.adapting and bool(self.adapters)
-        if adapting and 'target' not in inputs:
-            raise InputError('The adapters need target images in every batch: give DualDomainSampler a share of them.')
         step = self.last_step = Step(dict(data_samples), self.strength)
-        sites = self._running(at_inference=not adapting)
+        adapting = self.strength.adapting and len(self.adapters) > 0
+        if adapting:
+            losses = self._adapting_loss(inputs, step)
+        else:
+            with Pass(self.detector, self._running(at_inference=True), step, 'source', inputs['source']).attached():
+                losses = self.detector.loss(inputs['source'], step.samples['source'])
+
+        # DDP waits for a gradient of every parameter. Adapters get none in burn-in, and a head may get none without boxes.
+        has_boxes = any(len(sample.gt_instances) for sample in step.samples['source'])
+        idle = self.parameters() if not has_boxes else () if adapting else self.adapters.parameters()
+        if zeros := [parameter.sum() * 0 for parameter in idle if parameter.requires_grad]:
+            losses['loss_idle'] = sum(zeros)
+        return losses
+
+    def _adapting_loss(self, inputs: Mapping[Domain, Tensor], step: Step) -> Losses:
+        if 'target' not in inputs:
+            raise InputError('The adapters need target images in every batch: give DualDomainSampler a share of them.')
+        sites = self._running(at_inference=False)
+        source, target = (Pass(self.detector, sites, step, domain, inputs[domain]) for domain in ('source', 'target'))
+        aligns_rois = any(adapter.taps_rois and not adapter.at_inference for adapter in sites)
 
         # The target goes first, for adapters that restyle the source after it, and no further than it is needed.
-        levels = None
-        if adapting:
-            target = Pass(self.detector, sites, step, 'target', inputs['target'])
-            needed = [site for site in sites.values() if site]
-            if len(needed) < len(sites) and any(a.taps_rois and not a.at_inference for a in sites):
-                levels = target.run_trunk()
-            else:
-                target.run_to(max(needed, key=lambda site: site.depth))
-        with Pass(self.detector, sites, step, 'source', inputs['source']).attached():
-            losses = self.detector.loss(inputs['source'], data_samples['source'])
-        if levels is not None:
-            target.run_box_head(levels)
+        if aligns_rois:
+            target.run_backbone()
+        else:
+            target.run_to(max(filter(None, sites.values()), key=lambda site: site.depth))
+        with source.attached():
+            losses = self.detector.loss(source.images, source.samples)
+        if aligns_rois:
+            target.run_box_head('target')
+            if 'mixed' in step.rois:
+                source.run_box_head('source', step.rois['mixed'].rois)
 
-        if adapting:
-            for name, adapter in self.adapters.items():
-                losses.update(self.weigh(name, adapter.loss(step)))
-        elif self.adapters:
-            # DDP waits for a gradient of every parameter.
-            losses['loss_burn_in'] = sum((p.sum() for p in self.adapters.parameters()), inputs['source'].new_zeros(())) * 0
+        for name, adapter in self.adapters.items():
+            losses.update(self.weigh(name, adapter.loss(step)))
         return losses
 
     def weigh(self, name: str, terms: Losses) -> Losses:
@@ -103,7 +125,8 @@ class DomainAdaptiveDetector(BaseDetector):
             return self.detector._forward(inputs, data_samples)
 
     def extract_feat(self, inputs: Tensor) -> Any:
-        return self._inference(inputs, None).run_trunk()
+        with self._inference(inputs, None).attached():
+            return self.detector.extract_feat(inputs)
 
     def _inference(self, inputs: Tensor, samples: SampleList | None) -> Pass:
         samples = samples or [DetDataSample(metainfo=dict(img_shape=inputs.shape[2:]))] * len(inputs)
@@ -120,7 +143,9 @@ class DomainAdaptiveDetector(BaseDetector):
         if not any(f'{prefix}detector.{key}' in state_dict for key in own):
             stock = [key for key in own if prefix + key in state_dict]
             if not stock:
-                raise InputError(f'The checkpoint matches no weight of this model. It starts with {list(state_dict)[:3]}.')
+                raise InputError(
+                    f'The checkpoint matches no weight of this model. It starts with {list(state_dict)[:3]}.'
+                )
             for key in stock:
                 state_dict[f'{prefix}detector.{key}'] = state_dict.pop(prefix + key)
         super()._load_from_state_dict(state_dict, prefix, *args)

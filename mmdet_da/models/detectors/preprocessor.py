@@ -26,7 +26,9 @@ class DualDomainPreprocessor(BaseDataPreprocessor):
             domain = sample.get('domain', 'source')
             if domain == 'target':
                 sample = type(sample)(metainfo=sample.metainfo)
-                sample.gt_instances = InstanceData(bboxes=image.new_zeros(0, 4).float(), labels=image.new_zeros(0).long())
+                sample.gt_instances = InstanceData(
+                    bboxes=image.new_zeros(0, 4).float(), labels=image.new_zeros(0).long()
+                )
             batch = batches.setdefault(domain, dict(inputs=[], data_samples=[]))
             batch['inputs'].append(image)
             batch['data_samples'].append(sample)

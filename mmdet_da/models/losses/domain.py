@@ -14,3 +14,13 @@ def focal_domain_loss(margins: Tensor, gamma: float) -> Tensor:
     With γ = 0 this is the cross-entropy.
     """
     return -(gamma * logsigmoid(-margins)).exp() * logsigmoid(margins)
+
+
+def least_squares_domain_loss(margins: Tensor) -> Tensor:
+    """SWDA's local loss: (1 - p)²."""
+    return (-margins).sigmoid().square()
+
+
+def entropy(logits: Tensor) -> Tensor:
+    """Of a verdict between two domains, in nats."""
+    return -(logits.sigmoid() * logsigmoid(logits) + (-logits).sigmoid() * logsigmoid(-logits))

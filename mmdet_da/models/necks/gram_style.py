@@ -29,7 +29,9 @@ class GramStyleDiscriminatorNeck(DomainDiscriminator):
     ) -> None:
         super().__init__(gamma=gamma, **discriminator)
         channels = min(self.in_channels, max_channels)
-        self.reduce = nn.Conv2d(self.in_channels, channels, 1, bias=False) if channels < self.in_channels else nn.Identity()
+        self.reduce = (
+            nn.Conv2d(self.in_channels, channels, 1, bias=False) if channels < self.in_channels else nn.Identity()
+        )
         rows, columns = torch.triu_indices(channels, channels)
         self.register_buffer('triangle', rows * channels + columns, persistent=False)
         self.classifier = bounded_classifier(len(self.triangle), *hidden)

@@ -26,18 +26,17 @@ class SpatialAttentionNeck(DomainDiscriminator):
     """
 
     order = 1
+    at_inference = True
 
-    def __init__(self, *, gamma: float = 5.0, hidden: int = 128, initial_gate: float = 0.95, **discriminator: Any) -> None:
+    def __init__(
+        self, *, gamma: float = 5.0, hidden: int = 128, initial_gate: float = 0.95, **discriminator: Any
+    ) -> None:
         super().__init__(gamma=gamma, **discriminator)
         self.gate = nn.Conv2d(2, 1, 7, padding=3)
         for name, parameter in self.gate.named_parameters():
             nn.init.constant_(parameter, math.log(initial_gate / (1 - initial_gate)) if name == 'bias' else 0)
         self.conv = nn.Sequential(nn.Conv2d(self.in_channels, hidden, 3, stride=2, padding=1), nn.LeakyReLU(0.2))
         self.classifier = bounded_classifier(hidden, hidden)
-
-    @property
-    def at_inference(self) -> bool:
-        return True
 
     def attention(self, feature: FeatureMap) -> Tensor:
         """φ: (N, 1, H, W)."""
@@ -47,6 +46,7 @@ class SpatialAttentionNeck(DomainDiscriminator):
             return self.gate(feature.with_values(summary).masked()).sigmoid()
 
     def forward(self, feature: FeatureMap) -> FeatureMap:
+        """φ ⊗ Z."""
         return feature.with_values(feature.values * self.attention(feature).to(feature.values.dtype))
 
     def visit(self, features: FeatureMaps, step: Step) -> FeatureMaps:

@@ -1,0 +1,62 @@
+"""Run under torchrun by ``test_ranks.py``: two ranks with 1+1 images each against one with 2+2, for every method."""
+
+import copy
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+from mmengine.registry import init_default_scope
+from torch.nn.parallel import DistributedDataParallel
+
+from mmdet_da.engine.hooks import StyleStatisticsHook
+from mmdet_da.models import Strength
+from support import METHODS, all_losses, batch, narrow_model
+
+
+def with_style_hook(method):
+    torch.manual_seed(0)
+    model = narrow_model(method, **({'model.adapters.dadain.spread': 0} if 'dadain' in method else {}))
+    model.adapters.eval()
+    if not model.hooks:
+        model.hooks = [StyleStatisticsHook()]
+        model.hooks[0].attach(model)
+    return model
+
+
+def style_terms(model, data, forward=None):
+    """The style losses, and a total in which every other loss takes part with no weight."""
+    total, terms = model.parse_losses(all_losses(model, data, forward))
+    styles = torch.stack([terms['style_similarity.loss'], terms['style_consistency.loss']])
+    (1000 * styles.sum() + 0 * total).backward()
+    return styles.detach(), {name: weight.grad for name, weight in model.named_parameters() if weight.requires_grad}
+
+
+def main():
+    init_default_scope('mmdet')
+    whole = batch(2, 2, sizes=((64, 96),))
+    whole['inputs'][3] //= 3
+    alone = {method: style_terms(with_style_hook(method), copy.deepcopy(whole)) for method in METHODS}
+
+    dist.init_process_group('gloo')
+    rank, collectives, all_reduce = dist.get_rank(), [], dist.all_reduce
+    dist.all_reduce = lambda tensor: collectives.append(1) or all_reduce(tensor)
+    for method in METHODS:
+        model = with_style_hook(method)
+        wrapped = DistributedDataParallel(model, broadcast_buffers=False)
+        collectives.clear()
+        share = {key: values[rank::2] for key, values in copy.deepcopy(whole).items()}
+        styles, gradients = style_terms(model, share, wrapped)
+        assert len(collectives) == 1
+        assert gradients['detector.backbone.layer1.0.conv1.weight'].abs().max() > 1e-3
+        torch.testing.assert_close((styles, gradients), alone[method], atol=1e-5, rtol=1e-3)
+
+        # DDP raises at the next step if a parameter got no gradient. One rank has no boxes.
+        for adapting in (False, True, True):
+            model.strength = Strength(adapting=adapting)
+            model.parse_losses(all_losses(model, batch(boxes=2 * rank), wrapped))[0].backward()
+        Path(f'{method} agreed on rank {rank}').touch()
+    dist.destroy_process_group()
+
+
+if __name__ == '__main__':
+    main()

@@ -1,0 +1,152 @@
+"""Every shipped config, on miniature trees in the official layouts."""
+
+import json
+import re
+import shlex
+from argparse import Namespace
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+from mmdet.models.backbones import ResNet
+from mmdet.registry import DATASETS, HOOKS, MODELS
+from mmengine.runner import Runner
+
+from mmdet_da.apis import load_config, scripts
+from mmdet_da.apis.recipe import drop_pretraining
+from mmdet_da.apis.runs import quietly
+from mmdet_da.config_tree import nodes
+from support import ROOT, write, write_benchmarks
+
+LEAVES = sorted(path for path in (ROOT / 'configs').glob('[!_]*/*.py'))
+BENCHMARKS = [path for path in LEAVES if path.parent.name != 'demo']
+BY_NAME = {path.stem: path for path in LEAVES}
+ABLATIONS = [
+    (config, shlex.split(overrides))
+    for readme in sorted((ROOT / 'configs').glob('*/README.md'))
+    for config in re.findall(r'^mim train mmdet_da (\S+)', readme.read_text(), re.M)[:1]
+    for overrides in re.findall(r'\| `((?:model|custom_hooks)\.[^`]+)`', readme.read_text())
+]
+
+
+@pytest.fixture(scope='module')
+def data(tmp_path_factory):
+    return write_benchmarks(tmp_path_factory.mktemp('data'))
+
+
+@pytest.fixture(autouse=True)
+def shallow(monkeypatch):
+    """ResNet-101 with one block per stage: the same taps and widths."""
+    monkeypatch.setitem(ResNet.arch_settings, 101, (ResNet.arch_settings[101][0], (1, 1, 1, 1)))
+
+
+def miniature(path, data, overrides=()):
+    cfg = scripts._config(
+        Namespace(config=path, cfg_options=[f'data_root={data}', *overrides], launcher='none', work_dir='run')
+    )
+    drop_pretraining(cfg.model)
+    for node in nodes(cfg._cfg_dict):
+        if node.get('type') == 'VGG16BBoxHead':
+            node['fc_out_channels'] = 16
+        if node.get('type') == 'GramStyleDiscriminatorNeck':
+            node['max_channels'] = 16
+        if node.get('type') == 'Resize':
+            node['scale'] = (96, 64)
+        if 'num_workers' in node:
+            node['num_workers'] = 0
+    detector = cfg.model.detector
+    detector.train_cfg.rcnn.sampler.num = detector.test_cfg.rpn.max_per_img = 4
+    cfg.merge_from_dict({'train_cfg.max_iters': 1, 'default_hooks.checkpoint.save_last': False, 'randomness.seed': 0})
+    cfg.visualizer.name = cfg.experiment_name = str(Path.cwd().name)
+    return cfg
+
+
+def train_and_predict(cfg):
+    with quietly():
+        Runner.from_cfg(cfg).train()
+    return json.loads(Path('run/results.json').read_text())
+
+
+def test_names_follow_the_scheme_and_the_index_lists_every_config():
+    assert len(BY_NAME) == len(LEAVES)
+    indexed = [
+        model
+        for metafile in yaml.safe_load((ROOT / 'model-index.yml').read_text())['Import']
+        for model in yaml.safe_load((ROOT / metafile).read_text())['Models']
+    ]
+    assert {model['Name']: ROOT / model['Config'] for model in indexed} == BY_NAME
+    for path in LEAVES:
+        assert re.fullmatch(r'[a-z-]+_faster-rcnn_(vgg16|r101|r18)_(demo|[a-z0-9]+-to-[a-z]+)', path.stem)
+        assert (path.parent / 'README.md').is_file()
+
+
+@pytest.mark.parametrize('path', LEAVES, ids=lambda path: path.stem)
+def test_each_config_builds_and_differs_from_its_baseline_only_in_the_adaptation(path, data):
+    cfg, (method, _, setting) = load_config(path, dict(data_root=str(data))), path.stem.partition('_')
+    assert cfg.method == method
+    with torch.device('meta'):
+        model = MODELS.build(cfg.model)
+    assert bool(model.adapters) == (method not in ('source-only', 'oracle'))
+    for loader in (cfg.train_dataloader, cfg.test_dataloader):
+        dataset = DATASETS.build(loader.dataset)
+        assert len(dataset.metainfo['classes']) == model.detector.roi_head.bbox_head.num_classes
+
+    baseline = load_config(BY_NAME[f'source-only_{setting}'], dict(data_root=str(data)))
+    for own in (cfg, baseline):
+        sampler = own.train_dataloader.pop('sampler')
+        own.train_dataloader.batch_size //= sum(sampler.ratio)
+        for key in (
+            'method',
+            'custom_hooks',
+            *(['train_dataloader', 'val_dataloader', 'test_dataloader'] * (method == 'oracle')),
+        ):
+            own.pop(key, None)
+        del own.model.adapters
+    assert cfg.to_dict() == baseline.to_dict()
+
+
+def distinct_models():
+    """One config of each method on each backbone; Clipart's SWDA has fewer parts, and the oracle has other data."""
+    kinds = {}
+    for path in BENCHMARKS:
+        method, _, backbone, benchmark = path.stem.split('_')
+        kinds.setdefault((method, backbone, method.startswith('swda') and 'clipart' in benchmark), path)
+    return [*kinds.values(), *(path for path in BENCHMARKS if re.match('source-only.*(sim10k|kitti|comic)', path.stem))]
+
+
+@pytest.mark.parametrize('path', dict.fromkeys(distinct_models()), ids=lambda path: path.stem)
+def test_each_distinct_model_takes_a_step_and_predicts(path, data):
+    results = train_and_predict(miniature(path, data))
+    protocol = results['protocol']
+    assert 0 <= results['ap50'] <= 100
+    assert protocol['ap_rule'] == 'voc07'
+    assert protocol['fog_level'] == (0.02 if 'foggy' in path.stem else None)
+    if 'cityscapes' in path.stem:
+        assert protocol['splits']['test']['group_regions'] == 'ignore'
+    if protocol['splits']['target']:
+        assert protocol['splits']['target']['translated_images'] == 0
+        assert protocol['test_images_trained_on']['target'] == (4 if 'clipart' in path.stem else 0)
+
+
+@pytest.mark.parametrize(
+    ('config', 'overrides'), ABLATIONS, ids=lambda value: ' '.join(value)[-50:] if isinstance(value, list) else ''
+)
+def test_each_documented_override_changes_the_config_and_builds(config, overrides, data):
+    cfg = miniature(ROOT / config, data, overrides)
+    assert cfg.to_dict() != miniature(ROOT / config, data).to_dict()
+    with torch.device('meta'):
+        model = MODELS.build(cfg.model)
+        for hook in cfg.get('custom_hooks', []):
+            HOOKS.build(hook).attach(model)
+    assert model.adapters
+
+
+def test_a_child_config_inherits_by_package_name_and_moves_the_data(data, tmp_path):
+    base = 'mmdet_da::ssa_da/ssa-da_faster-rcnn_vgg16_cityscapes-to-foggy.py'
+    child = write(
+        tmp_path / 'child.py', f"_base_ = {base!r}\nfog_level = 'all'\nmodel = dict(adapters=dict(style3=None))\n"
+    )
+    protocol = train_and_predict(miniature(child, data))['protocol']
+    assert (protocol['fog_level'], protocol['splits']['target']['images']) == ('all', 9)
+    assert protocol['splits']['source']['path'][0].startswith(str(data))

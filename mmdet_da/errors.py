@@ -1,7 +1,10 @@
-"""The error for what a user can put right."""
+"""Telling users what they can put right."""
 
+import logging
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+from mmengine.logging import print_log
 
 
 class InputError(ValueError):
@@ -14,4 +17,10 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     folded = {candidate.casefold(): candidate for candidate in known}
     near = get_close_matches(name.casefold(), folded, n=1)
     hint = f' Did you mean {folded[near[0]]!r}?' if near else ''
-    return InputError(f'Unknown {kind} {name!r}.{hint} Known: {", ".join(known) or "none"}.')
+    listing = f' Known: {", ".join(known) or "none"}.' if len(known) < 100 else ''
+    return InputError(f'Unknown {kind} {name!r}.{hint}{listing}')
+
+
+def warn(message: str) -> None:
+    """Into the run's log, for what is odd and does not stop the run."""
+    print_log(message, logger='current', level=logging.WARNING)

@@ -1,5 +1,6 @@
 """Readers, the two-domain data set and its sampler."""
 
+from .benchmarks import BenchmarkDomain
 from .demo import DemoDomain
 from .domains import DomainDataset, DualDomainDataset
 from .image_set import ImageSet
@@ -7,6 +8,7 @@ from .readers import read_images, read_labelled
 from .samplers import DualDomainSampler
 
 __all__ = [
+    'BenchmarkDomain',
     'DemoDomain',
     'DomainDataset',
     'DualDomainDataset',

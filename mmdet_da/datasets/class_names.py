@@ -32,6 +32,6 @@ def mismatch(origin: str, missing: Sequence[str], found: Sequence[str], classes:
     near = [(name, close) for name in missing for close in get_close_matches(name, set(found) - set(classes), n=1)]
     hint = ''.join(f' Is {close!r} the same as {name!r}?' for name, close in near)
     return InputError(
-        f'{origin} has no class {", ".join(map(repr, missing))}. Its classes are {list(found)}, and the detector\'s are '
+        f"{origin} has no class {', '.join(map(repr, missing))}. Its classes are {list(found)}, and the detector's are "
         f'{list(classes)}.{hint} Choose the classes to keep, or give an alias.'
     )

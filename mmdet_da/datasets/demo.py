@@ -22,7 +22,9 @@ _FARTHEST = 60.0
 _METRES = {'car': (3.8, 1.7), 'person': (1.3, 2.6), 'tree': (2.4, 3.8)}  # width, height
 
 
-def _colour(rng: np.random.Generator, around: tuple[int, int, int] = (125, 125, 125), spread: int = 115) -> tuple[int, ...]:
+def _colour(
+    rng: np.random.Generator, around: tuple[int, int, int] = (125, 125, 125), spread: int = 115
+) -> tuple[int, ...]:
     return tuple(np.clip(np.array(around) + rng.integers(-spread, spread + 1, 3), 0, 255).tolist())
 
 
@@ -60,7 +62,9 @@ def draw_scene(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, list[t
     paint, measure = ImageDraw.Draw(picture), ImageDraw.Draw(distances)
     paint.rectangle((0, horizon, _WIDTH, _HEIGHT), _colour(rng, (105, 105, 95), 25))
     for left in rng.integers(-20, _WIDTH, 7).tolist():  # buildings, and marks on the road
-        paint.rectangle((left, horizon - rng.integers(8, 42), left + rng.integers(12, 40), horizon), _colour(rng, spread=60))
+        paint.rectangle(
+            (left, horizon - rng.integers(8, 42), left + rng.integers(12, 40), horizon), _colour(rng, spread=60)
+        )
         x, y = rng.integers(_WIDTH), rng.integers(horizon, _HEIGHT)
         paint.line((x, y, x + rng.integers(8, 40), y), _colour(rng, (190, 190, 170), 40), 2)
 

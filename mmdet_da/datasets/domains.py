@@ -10,9 +10,9 @@ from mmengine.dataset import Compose
 from mmengine.logging import print_log
 from torch.utils.data import Dataset
 
-from ..errors import InputError
+from ..errors import InputError, warn
 from ..seeding import seeded
-from . import class_names
+from . import class_names, translations
 from .image_set import ImageSet
 from .readers import read_images, read_labelled
 
@@ -26,7 +26,12 @@ class DomainDataset(Dataset):
         classes: The detector's classes, in its order. None for an unlabelled domain, whose labels are not read.
         aliases: Other names that the files have for those classes.
         drop_empty: Whether to leave out the images that have no box of those classes.
+        test_mode: Whether to read the held-out split of a set that has several, and to ignore difficult objects.
+        translated: A folder with a CycleGAN translation of each image, to train on beside it.
+        quiet: Whether to keep what was read out of the log.
     """
+
+    names_are_known = False
 
     def __init__(
         self,
@@ -35,29 +40,38 @@ class DomainDataset(Dataset):
         classes: Sequence[str] | None = None,
         aliases: class_names.Aliases = (),
         drop_empty: bool = False,
+        test_mode: bool = False,
+        translated: str | None = None,
         data_root: str = '',
+        quiet: bool = False,
     ) -> None:
         self.paths = [Path(data_root, part).expanduser() for part in ([path] if isinstance(path, str) else path)]
-        self.labelled = classes is not None
-        parts = [self.read(part) for part in self.paths]
+        self.labelled, self.test_mode = classes is not None, test_mode
+        self.images = ImageSet.join([self.read(part) for part in self.paths])
         if classes is not None:
-            parts = [self._with_classes(*part, classes, aliases) for part in zip(parts, self.paths, strict=True)]
-        self.images = ImageSet.join(parts)
-        if self.labelled and not any(self.images.counts().values()):
-            raise InputError(f'{", ".join(map(str, self.paths))}: no boxes of the classes {list(self.images.classes)}.')
+            self.images = self._with_classes(list(classes), aliases)
         if drop_empty:
             self.images = self.images.without_empty_images()
-        for problem in self.images.problems:
-            print_log(problem, logger='current', level=30)
+        self.translations = len(self.images) if translated else 0
+        if translated:
+            self.images = ImageSet.join(
+                [self.images, translations.translated(self.images, Path(data_root, translated))]
+            )
+        if not quiet:
+            for problem in self.images.problems:
+                warn(problem)
+            print_log(
+                f'{self.paths[0]}: {len(self)} images, {self.translations or "none"} of them translated', 'current'
+            )
         self.metainfo = dict(classes=self.images.classes)
         self.pipeline = Compose(pipeline)
 
     def read(self, path: Path) -> ImageSet:
-        return read_labelled(path) if self.labelled else read_images(path)
+        return (read_labelled if self.labelled else read_images)(path, 'test' if self.test_mode else 'train')
 
     def describe(self) -> dict[str, Any]:
         """What ``results.json`` records of this split."""
-        return dict(path=[str(path) for path in self.paths], images=len(self))
+        return dict(path=[str(path) for path in self.paths], images=len(self), translated_images=self.translations)
 
     def __len__(self) -> int:
         return len(self.images)
@@ -65,7 +79,9 @@ class DomainDataset(Dataset):
     def get_data_info(self, index: int) -> dict[str, Any]:
         images, own = self.images, self.images.boxes_of(index)
         columns = (column[own].tolist() for column in (images.boxes, images.labels, images.ignored))
-        instances = [dict(bbox=box, bbox_label=label, ignore_flag=flag) for box, label, flag in zip(*columns, strict=True)]
+        instances = [
+            dict(bbox=box, bbox_label=label, ignore_flag=flag) for box, label, flag in zip(*columns, strict=True)
+        ]
         width, height = images.sizes[index].tolist()
         return dict(img_id=index, img_path=str(images.path(index)), width=width, height=height, instances=instances)
 
@@ -74,16 +90,20 @@ class DomainDataset(Dataset):
         for _ in range(100):
             if (item := self.pipeline(self.get_data_info(index))) is not None:
                 return item
-        raise InputError(f'{self.images.path(index)}: the pipeline rejects this image. Does a crop need it to have boxes?')
+        raise InputError(
+            f'{self.images.path(index)}: the pipeline rejects this image. Does a crop need it to have boxes?'
+        )
 
-    @staticmethod
-    def _with_classes(images: ImageSet, path: Path, classes: Sequence[str], aliases: class_names.Aliases) -> ImageSet:
-        names = class_names.match(images.classes, classes, aliases)
+    def _with_classes(self, classes: list[str], aliases: class_names.Aliases) -> ImageSet:
+        origin, found = ', '.join(map(str, self.paths)), self.images.counts()
+        names = class_names.match(list(found), classes, aliases)
         missing = [name for name in classes if name not in names.values()]
         # A split may lack a class or have more. Both at once is most likely one class under two names.
-        if missing and any(count for name, count in images.counts().items() if name not in names):
-            raise class_names.mismatch(str(path), missing, images.classes, classes)
-        return images.relabelled(classes, names)
+        if missing and any(count for name, count in found.items() if name not in names) and not self.names_are_known:
+            raise class_names.mismatch(origin, missing, list(found), classes)
+        if not any(found[name] for name in names):
+            raise InputError(f'{origin}: no boxes of the classes {classes}.')
+        return self.images.relabelled(classes, names)
 
 
 @DATASETS.register_module()

@@ -55,7 +55,9 @@ class ImageSet:
     def without_empty_images(self) -> 'ImageSet':
         kept = np.unique(self.images[~self.ignored])
         subset = self._keep_boxes(np.isin(self.images, kept))
-        return replace(subset, paths=self.paths[kept], sizes=self.sizes[kept], images=np.searchsorted(kept, subset.images))
+        return replace(
+            subset, paths=self.paths[kept], sizes=self.sizes[kept], images=np.searchsorted(kept, subset.images)
+        )
 
     def _keep_boxes(self, keep: np.ndarray) -> 'ImageSet':
         return replace(self, **{key: getattr(self, key)[keep] for key in ('images', 'boxes', 'labels', 'ignored')})

@@ -4,7 +4,7 @@ import os
 from array import array
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image
@@ -28,6 +28,12 @@ class Entry(NamedTuple):
     """The width and height that the label file states."""
     relative: bool = False
     """Whether the boxes are shares of the width and height, and not pixels."""
+
+    @staticmethod
+    def stated(width: Any, height: Any) -> tuple[int, int] | None:
+        """A size from a label file. Tools that do not know it write nothing or 0."""
+        size = round(float(width or 0)), round(float(height or 0))
+        return size if min(size) > 0 else None
 
 
 def assemble(

@@ -1,0 +1,97 @@
+"""Pascal VOC XML: the devkit's layout, or XML files anywhere among their images."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from xml.etree import ElementTree
+
+from ...errors import InputError
+from ..image_set import ImageSet
+from .assembly import Box, Entry, assemble
+from .files import list_images, parsing, read_lines, walk
+from .locate import locate
+from .splits import NAMES, Split, of_split
+
+
+def is_annotation(path: Path) -> bool:
+    with path.open('rb') as file:
+        start = file.read(4096)
+    return b'<annotation>' in start or b'<annotation ' in start
+
+
+def read(path: Path, split: Split, labels: bool = True) -> ImageSet:
+    """``path`` is a folder or a list under ``ImageSets``. Difficult objects are ignored in the test split only."""
+    if path.is_file():
+        root, lists = next(parent.parent for parent in path.parents if parent.name == 'ImageSets'), [path]
+    else:
+        root = path.parent if path.name.lower() == 'annotations' else path
+        lists = _lists(root, split)
+    homes = [root / 'JPEGImages', root / 'images', root]
+    names = list(dict.fromkeys(name for listing in lists for name in _listed(listing)))
+    if not labels:
+        files = locate(names, homes, root) if lists else list_images(root / 'JPEGImages')
+        return assemble('voc', path, map(Entry, files))
+
+    if lists:
+        annotations = [root / 'Annotations' / f'{name}.xml' for name in names]
+    else:
+        annotations = of_split(list(filter(is_annotation, walk(path, '.xml'))), path, split)
+    parsed = [_parse(file, ignore_difficult=split == 'test') for file in annotations]
+    # The devkit counts pixels from 1, both ends included. Tools that measure from the corner write zeros or decimals.
+    from_zero = any(min(box[1:3]) <= 0 for entry, _ in parsed for box in entry.boxes)
+    entries = []
+    for image, (entry, decimals) in zip(_images(annotations, [e for e, _ in parsed], homes, root), parsed, strict=True):
+        boxes = entry.boxes if from_zero or decimals else list(map(_from_one, entry.boxes))
+        entries.append(Entry(image, boxes, entry.size))
+    return assemble('voc', path, entries)
+
+
+def _lists(root: Path, split: Split) -> list[Path]:
+    """A folder with lists is read through them: ``Annotations`` can hold files with dummy boxes too."""
+    lists = {key: [root / 'ImageSets' / 'Main' / f'{name}.txt' for name in names] for key, names in NAMES.items()}
+    present = {key: [file for file in files if file.is_file()] for key, files in lists.items()}
+    return (present[split][:1] if split else []) or present['train'] + present['test']
+
+
+def _listed(listing: Path) -> list[str]:
+    """Per-class lists mark each image with 1, 0 or -1; Sim10k's can carry the extension."""
+    lines = (line for line in read_lines(listing) if not line.endswith(' -1'))
+    return [line.removesuffix(' 1').removesuffix(' 0').strip().removesuffix('.jpg') for line in lines]
+
+
+def _from_one(box: Box) -> Box:
+    name, x1, y1, x2, y2, ignored = box
+    return (name, x1 - 1, y1 - 1, x2, y2, ignored) if x1 < x2 and y1 < y2 else box
+
+
+def _parse(path: Path, ignore_difficult: bool) -> tuple[Entry, bool]:
+    """The entry under its stated file name, and whether its coordinates are written with decimals."""
+    if not path.is_file():
+        raise InputError(f'{path} is in the list of images, but there is no such file.')
+    boxes: list[Box] = []
+    decimals = False
+    with parsing(path, 'Pascal VOC XML'):
+        document = ElementTree.parse(path).getroot()
+        for element in document.findall('object'):
+            texts = [_text(element, f'bndbox/{key}') for key in ('xmin', 'ymin', 'xmax', 'ymax')]
+            decimals |= '.' in ''.join(texts)
+            x1, y1, x2, y2 = map(float, texts)
+            difficult = element.findtext('difficult', '').strip().lower() in ('1', 'true')
+            boxes.append((_text(element, 'name'), x1, y1, x2, y2, difficult and ignore_difficult))
+        size = Entry.stated(*(document.findtext(f'size/{side}', '').strip() for side in ('width', 'height')))
+    return Entry(document.findtext('filename', '').strip() or path.stem, boxes, size), decimals
+
+
+def _text(element: ElementTree.Element, key: str) -> str:
+    if not (text := element.findtext(key, '').strip()):
+        raise KeyError(f'object/{key}')
+    return text
+
+
+def _images(annotations: Sequence[Path], entries: Sequence[Entry], homes: list[Path], root: Path) -> list[Path | str]:
+    """By the XML file's own name first: the name inside it goes stale when files are renamed."""
+    names = [file.relative_to(root).with_suffix('.jpg').as_posix() for file in annotations]
+    images = locate([name.removeprefix('Annotations/').removeprefix('annotations/') for name in names], homes, root)
+    lost = [place for place, image in enumerate(images) if isinstance(image, str)]
+    for place, image in zip(lost, locate([str(entries[place].path) for place in lost], homes, root), strict=True):
+        images[place] = image
+    return images

@@ -1,0 +1,9 @@
+_base_ = [
+    '../detectors/faster-rcnn_vgg16.py',
+    '../datasets/cityscapes-to-foggy.py',
+    '../schedules/sgd-70k.py',
+    '../runtime.py',
+]
+
+_base_.model.roi_head.bbox_head.num_classes = 8
+model = dict(_delete_=True, type='DomainAdaptiveDetector', detector=_base_.model)

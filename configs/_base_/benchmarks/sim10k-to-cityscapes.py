@@ -1,0 +1,9 @@
+_base_ = [
+    '../detectors/faster-rcnn_vgg16.py',
+    '../datasets/sim10k-to-cityscapes.py',
+    '../schedules/sgd-70k.py',
+    '../runtime.py',
+]
+
+_base_.model.roi_head.bbox_head.num_classes = 1
+model = dict(_delete_=True, type='DomainAdaptiveDetector', detector=_base_.model)

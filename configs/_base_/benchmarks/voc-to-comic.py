@@ -1,0 +1,9 @@
+_base_ = [
+    '../detectors/faster-rcnn_r101-c4.py',
+    '../datasets/voc-to-comic.py',
+    '../schedules/sgd-70k-resnet.py',
+    '../runtime.py',
+]
+
+_base_.model.roi_head.bbox_head.num_classes = 6
+model = dict(_delete_=True, type='DomainAdaptiveDetector', detector=_base_.model)

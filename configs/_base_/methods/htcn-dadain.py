@@ -1,0 +1,4 @@
+_base_ = ['htcn.py', '../plugins/dadain.py']
+
+method = 'htcn-dadain'
+adapters = _base_.pop('dadain')

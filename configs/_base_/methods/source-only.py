@@ -1,0 +1,2 @@
+method = 'source-only'
+adapters = dict()

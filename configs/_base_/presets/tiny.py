@@ -1,0 +1,15 @@
+# Minutes on a laptop: ResNet-18, long side 256, 4 + 4 images.
+_base_ = ['../detectors/faster-rcnn_r18-fpn.py', '../datasets/loaders.py', '../schedules/adamw-600.py', '../runtime.py']
+
+model = dict(_delete_=True, type='DomainAdaptiveDetector', detector=_base_.model)
+train_dataloader = dict(batch_size=8)
+val_evaluator = test_evaluator = dict(rule='coco')
+
+for dataset in (
+    _base_.train_dataloader.dataset.source,
+    _base_.train_dataloader.dataset.target,
+    _base_.val_dataloader.dataset,
+    _base_.test_dataloader.dataset,
+):
+    next(step for step in dataset.pipeline if step.type == 'Resize').scale = (256, 256)
+del dataset

@@ -8,9 +8,8 @@ import numpy as np
 import torch
 from mmdet.registry import METRICS
 from mmengine.evaluator import BaseMetric
-from mmengine.logging import print_log
 
-from ..errors import unknown
+from ..errors import unknown, warn
 from .average_precision import RULES, Scene, ap50
 
 
@@ -44,6 +43,6 @@ class AP50Metric(BaseMetric):
         scores = {name: ap50(results, label, self.rule) for label, name in enumerate(self.dataset_meta['classes'])}
         known = {f'ap50/{name}': score for name, score in scores.items() if score is not None}
         if not known:
-            print_log('AP cannot be computed: these images have no labels.', logger='current', level=30)
+            warn('AP cannot be computed: these images have no labels.')
             return {}
         return {'ap50': fmean(known.values()), **known}

@@ -40,4 +40,6 @@ def keep_boxes_in_float32(model: nn.Module) -> None:
 def float32_only_operators(model: nn.Module) -> list[str]:
     """The model's mmcv operators, such as deformable convolutions, that take neither bfloat16 nor channels-last."""
     kinds = {kind for module in model.modules() for kind in type(module).__mro__}
-    return sorted(k.__name__ for k in kinds if k.__module__.startswith('mmcv.ops') and k.__name__ not in _SAFE_OPERATORS)
+    return sorted(
+        k.__name__ for k in kinds if k.__module__.startswith('mmcv.ops') and k.__name__ not in _SAFE_OPERATORS
+    )

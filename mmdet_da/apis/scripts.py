@@ -1,0 +1,78 @@
+"""The work of ``tools/train.py`` and ``tools/test.py``, whose options are mmdet's."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from mmdet.engine.hooks.utils import trigger_visualization_hook
+from mmdet.evaluation import DumpDetResults
+from mmdet.registry import RUNNERS
+from mmengine.config import Config, DictAction
+from mmengine.runner import Runner
+
+from ..errors import InputError
+from ..upstream.cpu_ranks import allow_cpu_ranks
+from .configs import load_config
+
+
+def train(args: Namespace) -> None:
+    cfg = _config(args)
+    if args.amp:
+        cfg.optim_wrapper.update(constructor='TunedOptimWrapperConstructor', tuned=True)
+    if args.auto_scale_lr:
+        if 'base_batch_size' not in cfg.get('auto_scale_lr', {}):
+            raise InputError('--auto-scale-lr needs auto_scale_lr.base_batch_size in the config.')
+        cfg.auto_scale_lr.enable = True
+    if args.resume:
+        cfg.resume = True
+        if args.resume != 'auto':
+            cfg.load_from = args.resume
+        elif Path(cfg.work_dir, 'last_checkpoint').exists():
+            cfg.load_from = None
+        else:
+            cfg.resume = False  # nothing to continue: start, from load_from if there is one
+    _runner(cfg).train()
+
+
+def test(args: Namespace) -> None:
+    cfg = _config(args)
+    cfg.update(load_from=args.checkpoint, resume=False)
+    if args.show or args.show_dir:
+        trigger_visualization_hook(cfg, args)
+    if args.tta:
+        _add_flips(cfg)
+    if args.out and not args.out.endswith(('.pkl', '.pickle')):
+        raise InputError(f'--out must be a .pkl file, not {args.out}.')
+    runner = _runner(cfg)
+    if args.out:
+        runner.test_evaluator.metrics.append(DumpDetResults(args.out))
+    runner.test()
+
+
+def _config(args: Namespace) -> Config:
+    options = Namespace()
+    if malformed := [option for option in args.cfg_options if '=' not in option]:
+        raise InputError(f'--cfg-options takes KEY=VALUE, not {malformed[0]!r}.')
+    DictAction([], 'values')(None, options, args.cfg_options)
+    cfg = load_config(args.config, options.values)
+    cfg.launcher = args.launcher
+    cfg.work_dir = args.work_dir or cfg.get('work_dir') or str(Path('work_dirs', Path(args.config).stem))
+    return cfg
+
+
+def _runner(cfg: Config) -> Runner:
+    allow_cpu_ranks(cfg)
+    return RUNNERS.build(cfg) if 'runner_type' in cfg else Runner.from_cfg(cfg)
+
+
+def _add_flips(cfg: Config) -> None:
+    """Test-time augmentation: the config's own, or else each image and its mirror image."""
+    flips: list[dict[str, Any]] = [dict(type='RandomFlip', prob=chance) for chance in (1.0, 0.0)]
+    *steps, pack = cfg.test_dataloader.dataset.pipeline
+    # Labels are loaded after the flip, since scores need them where they were.
+    labels = [[step] for step in steps if step['type'] == 'LoadAnnotations']
+    steps = [step for step in steps if step['type'] != 'LoadAnnotations']
+    mirrored = [*steps, dict(type='TestTimeAug', transforms=[flips, *labels, [pack]])]
+    cfg.test_dataloader.dataset.pipeline = cfg.get('tta_pipeline', mirrored)
+    merging = dict(type='DetTTAModel', tta_cfg=dict(nms=dict(type='nms', iou_threshold=0.5), max_per_img=100))
+    cfg.model = dict(cfg.get('tta_model', merging), module=cfg.model)

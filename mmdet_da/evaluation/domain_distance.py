@@ -1,0 +1,37 @@
+"""How far apart two domains lie in a detector's features, which takes no labels. Features are (images, channels)."""
+
+import numpy as np
+
+_FOLDS = 4
+
+
+def proxy_a_distance(source: np.ndarray, target: np.ndarray) -> float | None:
+    """2 (1 - 2ε), where ε is a linear classifier's error on held-out images (Ben-David et al., 2007).
+
+    It is 2 when the domains can always be told apart and 0 when they cannot. None with too few images to tell.
+    """
+    # scikit-learn takes a second to import, and training never needs it.
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import cross_val_score
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    if min(len(source), len(target)) < _FOLDS:
+        return None
+    classifier = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+    domains = np.repeat([0, 1], [len(source), len(target)])
+    accuracy = cross_val_score(
+        classifier, np.concatenate([source, target]), domains, cv=_FOLDS, scoring='balanced_accuracy'
+    )
+    return max(2 * (1 - 2 * (1 - float(accuracy.mean()))), 0.0)
+
+
+def embed(source: np.ndarray, target: np.ndarray) -> dict[str, list[list[float]]] | None:
+    """Each image's point in a t-SNE plane that both domains share. None with too few distinct images."""
+    from sklearn.manifold import TSNE
+
+    features = np.concatenate([source, target]).astype(np.float64)
+    if len(np.unique(features, axis=0)) < 2 * _FOLDS:
+        return None
+    points = TSNE(perplexity=min(20, len(features) / 4), random_state=0).fit_transform(features).round(2)
+    return dict(source=points[: len(source)].tolist(), target=points[len(source) :].tolist())

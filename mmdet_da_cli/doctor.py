@@ -38,6 +38,7 @@ def _mmcv() -> str:
         importlib.import_module('mmcv._ext')
     except ModuleNotFoundError:
         return f'{version}, operators from torchvision'
+    importlib.import_module('mmcv.ops')  # fails if the operators are of another version than the Python files
     return f'{version}, compiled operators'
 
 
@@ -70,7 +71,7 @@ _CHECKS: tuple[tuple[str, Callable[[], str], str], ...] = (
     (
         'OpenCV',
         partial(_version, 'cv2'),
-        'pip uninstall -y opencv-python && pip install --force-reinstall --no-deps opencv-python-headless  # needs no libGL',
+        f'pip uninstall -y opencv-python && {_REINSTALL} --no-deps opencv-python-headless  # needs no libGL',
     ),
     ('mmengine', partial(_version, 'mmengine'), f"{_REINSTALL} --no-deps 'mmengine>=0.10.7,<0.11'"),
     ('mmcv', _mmcv, f'{_NO_MMCV}  # or an mmcv 2.1.0 built for this torch'),

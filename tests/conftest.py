@@ -3,9 +3,9 @@ import os
 import pytest
 import torch
 from mmengine.registry import init_default_scope
+from support import write_coco
 
 import mmdet_da  # noqa: F401
-from support import write_coco
 
 # The tests' tensors are tiny, and two test processes share the machine.
 os.environ['OMP_NUM_THREADS'] = '1'

@@ -12,12 +12,12 @@ import yaml
 from mmdet.models.backbones import ResNet
 from mmdet.registry import DATASETS, HOOKS, MODELS
 from mmengine.runner import Runner
+from support import ROOT, write, write_benchmarks
 
 from mmdet_da.apis import load_config, scripts
 from mmdet_da.apis.recipe import drop_pretraining
 from mmdet_da.apis.runs import quietly
 from mmdet_da.config_tree import nodes
-from support import ROOT, write, write_benchmarks
 
 LEAVES = sorted(path for path in (ROOT / 'configs').glob('[!_]*/*.py'))
 BENCHMARKS = [path for path in LEAVES if path.parent.name != 'demo']
@@ -56,6 +56,7 @@ def miniature(path, data, overrides=()):
         if 'num_workers' in node:
             node['num_workers'] = 0
     detector = cfg.model.detector
+    detector.rpn_head.anchor_generator.scales = [1, 2]
     detector.train_cfg.rcnn.sampler.num = detector.test_cfg.rpn.max_per_img = 4
     cfg.merge_from_dict({'train_cfg.max_iters': 1, 'default_hooks.checkpoint.save_last': False, 'randomness.seed': 0})
     cfg.visualizer.name = cfg.experiment_name = str(Path.cwd().name)

@@ -2,7 +2,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
 from support import NARROW, ROOT, options, run, write
 
 

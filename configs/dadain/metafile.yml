@@ -1,6 +1,8 @@
 Collections:
 - Name: Decouple and Reconstruct
   README: configs/dadain/README.md
+  Paper:
+    Title: 'Decouple and Reconstruct: Mining Discriminative Features for Cross-Domain Object Detection'
 Models:
 - Name: swda-dadain_faster-rcnn_vgg16_cityscapes-to-foggy
   In Collection: Decouple and Reconstruct

@@ -1,6 +1,8 @@
 Collections:
 - Name: SWDA
   README: configs/swda/README.md
+  Paper:
+    Title: Strong-Weak Distribution Alignment for Adaptive Object Detection
 Models:
 - Name: swda_faster-rcnn_vgg16_cityscapes-to-foggy
   In Collection: SWDA

@@ -33,7 +33,7 @@ def adapt(
     detector: str | Path | None = None,
     checkpoint: str | Path | None = None,
     classes: Sequence[str] | None = None,
-    aliases: class_names.Aliases = (),
+    aliases: class_names.Aliases | Sequence[tuple[str, str]] = (),
     translated_source: str | Path | None = None,
     translated_target: str | Path | None = None,
     iters: int | None = None,
@@ -65,14 +65,15 @@ def adapt(
     stock = None if detector is None else stock_config(detector)
 
     with remembering():
-        pairs = [list(pair) for pair in dict(aliases).items()]  # type: ignore[arg-type]
-        labelled = dict(classes=_choose_classes(source, classes, pairs, checkpoint), aliases=pairs)
+        classes = _choose_classes(source, classes, dict(aliases), checkpoint)
+        # As pairs, because mmengine does not quote a dict's keys when it writes a config.
+        labelled = dict(classes=classes, aliases=list(dict(aliases).items()))
         domains = (
             dict(path=_absolute(source), **labelled, translated=translated_source and _absolute(translated_source)[0]),
             dict(path=_absolute(target), translated=translated_target and _absolute(translated_target)[0]),
             None if test is None else dict(path=_absolute(test), **labelled, test_mode=True),
         )
-        configs = {name: recipe.compose(preset, name, labelled['classes'], stock, iters, seed) for name in runs}
+        configs = {name: recipe.compose(preset, name, classes, stock, iters, seed) for name in runs}
         _announce(*domains)
         for name, cfg in configs.items():
             # On a CPU the network needs every core, and loading is a small part of a step.
@@ -88,7 +89,7 @@ def adapt(
 
 
 def demo(work_dir: str | Path = 'work_dirs/demo', seed: int = 0, iters: int = 400) -> dict[str, float]:
-    """Clear weather to fog, on scenes drawn here. Returns the AP50 in fog of the source-only and the adapted detector."""
+    """Clear weather to fog, on scenes drawn here. Returns the AP50 in fog of source-only and of the method."""
     folder = Path(work_dir)
     clear, fog, test = (write_split(folder / 'scenes', split) for split in ('clear', 'fog', 'fog-test'))
     adapted = adapt(

@@ -16,7 +16,7 @@ FORMAT_VERSION = 1
 
 
 def export(run: str | Path, out: str | Path) -> list[str]:
-    """Writes ``config.py`` and ``weights.pth``. Returns the parts that need ``mmdet_da``; with none, stock mmdet runs it."""
+    """Writes ``config.py`` and ``weights.pth``. Returns the parts that need ``mmdet_da``, if any do."""
     folder = Path(out).expanduser()
     if Run(folder).started or ((folder / 'config.py').exists() and not (folder / 'weights.pth').exists()):
         raise InputError(f'{folder} holds a run or a config that the export would overwrite. Choose another folder.')

@@ -8,7 +8,7 @@ from mmengine.config import Config
 
 from ..config_tree import nodes
 from ..errors import InputError
-from .configs import shipped
+from .configs import CONFIGS, load_config, shipped
 
 _CHECKPOINTS_PER_RUN = 10
 
@@ -20,6 +20,9 @@ def compose(
     cfg, recipe = shipped('preset', preset), shipped('method', method)
     if stock is not None:
         _use_detector(cfg, stock)
+    for_adamw = CONFIGS / '_base_' / 'methods' / 'adamw' / f'{method}.py'
+    if cfg.optim_wrapper.optimizer.type != 'SGD' and for_adamw.is_file():
+        recipe = load_config(for_adamw)
     cfg.model.adapters = recipe.pop('adapters')
     cfg.merge_from_dict(recipe.to_dict())
     if not cfg.model.adapters:
@@ -74,6 +77,8 @@ def _use_detector(cfg: Config, stock: Config) -> None:
         ):
             node.clear()
             node.update(type='ImageNetWeights', weights=f'{name[1]}.tv_in1k')
+    if detector.backbone.get('frozen_stages', 0) > 0:
+        detector.backbone.frozen_stages = 0  # alignment at a frozen stage would do nothing
     # Some configs leave padding to their own pipeline, and the preset's is used.
     preprocessor = detector.setdefault('data_preprocessor', dict(type='DetDataPreprocessor'))
     preprocessor['pad_size_divisor'] = max(preprocessor.get('pad_size_divisor', 1), 32)

@@ -23,7 +23,7 @@ class _Discard(io.TextIOBase):
 
 def quietly() -> redirect_stdout[Any]:
     """mmengine's loggers keep the stream that they find when they are made: these write only their files."""
-    return redirect_stdout(_Discard())  # type: ignore[type-var]
+    return redirect_stdout(_Discard())
 
 
 class Run:

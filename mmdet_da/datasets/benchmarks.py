@@ -89,9 +89,7 @@ class BenchmarkDomain(DomainDataset):
         test_mode = official.held_out if test_mode is None else test_mode
         super().__init__(official.paths, data_root=data_root, test_mode=test_mode, **dataset)
         if self.found != self.expected:
-            warn(
-                f'{name} {split} has {self.found} images, and the official split {self.expected}: scores will not compare.'
-            )
+            warn(f'{name} {split} has {self.found} images, not the official {self.expected}. Is it complete?')
 
     def read(self, path: Path) -> ImageSet:
         if not path.exists():

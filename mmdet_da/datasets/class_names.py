@@ -5,13 +5,13 @@ from difflib import get_close_matches
 
 from ..errors import InputError
 
-Aliases = Mapping[str, str] | Iterable[Sequence[str]]
+Aliases = Mapping[str, str]
 """From a name in the files to the model's name for it."""
 
 
-def match(found: Sequence[str], classes: Sequence[str], aliases: Aliases = ()) -> dict[str, str]:
+def match(found: Sequence[str], classes: Sequence[str], aliases: Aliases) -> dict[str, str]:
     """The model's class for each name found in a file that has one. Case matters only between two of ``classes``."""
-    renamed = {old.casefold(): new for old, new in dict(aliases).items()}  # type: ignore[arg-type]
+    renamed = {old.casefold(): new for old, new in aliases.items()}
     folded = {name.casefold(): name for name in classes}
     matches = {}
     for name in found:
@@ -21,9 +21,9 @@ def match(found: Sequence[str], classes: Sequence[str], aliases: Aliases = ()) -
     return matches
 
 
-def infer(found: Iterable[str], aliases: Aliases = ()) -> list[str]:
+def infer(found: Iterable[str], aliases: Aliases) -> list[str]:
     """The model's classes for these names, in an order that does not depend on the files'."""
-    renamed = {old.casefold(): new for old, new in dict(aliases).items()}  # type: ignore[arg-type]
+    renamed = {old.casefold(): new for old, new in aliases.items()}
     names = sorted({renamed.get(name.casefold(), name) for name in found}, reverse=True)
     return [name for _, name in sorted({name.casefold(): name for name in names}.items())]
 

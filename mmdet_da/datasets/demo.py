@@ -63,10 +63,11 @@ def draw_scene(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, list[t
     paint.rectangle((0, horizon, _WIDTH, _HEIGHT), _colour(rng, (105, 105, 95), 25))
     for left in rng.integers(-20, _WIDTH, 7).tolist():  # buildings, and marks on the road
         paint.rectangle(
-            (left, horizon - rng.integers(8, 42), left + rng.integers(12, 40), horizon), _colour(rng, spread=60)
+            (left, horizon - int(rng.integers(8, 42)), left + int(rng.integers(12, 40)), horizon),
+            _colour(rng, spread=60),
         )
-        x, y = rng.integers(_WIDTH), rng.integers(horizon, _HEIGHT)
-        paint.line((x, y, x + rng.integers(8, 40), y), _colour(rng, (190, 190, 170), 40), 2)
+        x, y = int(rng.integers(_WIDTH)), int(rng.integers(horizon, _HEIGHT))
+        paint.line((x, y, x + int(rng.integers(8, 40)), y), _colour(rng, (190, 190, 170), 40), 2)
 
     objects: list[tuple[str, list[int]]] = []
     for distance in np.sort(rng.uniform(10, 24, 7))[::-1].tolist():
@@ -85,7 +86,7 @@ def draw_scene(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, list[t
 
 
 def add_fog(picture: np.ndarray, distances: np.ndarray, density: float, airlight: float) -> np.ndarray:
-    """Koschmieder's law: light from a distance d is dimmed by exp(-density d), and scattered daylight fills the rest."""
+    """Koschmieder's law: light from a distance d is dimmed by exp(-density d), and scattered light fills the rest."""
     transmission = np.exp(-density * distances)[..., None]
     return picture * transmission + airlight * (1 - transmission)
 

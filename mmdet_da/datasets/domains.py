@@ -24,7 +24,7 @@ class DomainDataset(Dataset):
     Args:
         path: A file or folder, or several, relative to ``data_root``.
         classes: The detector's classes, in its order. None for an unlabelled domain, whose labels are not read.
-        aliases: Other names that the files have for those classes.
+        aliases: From other names that the files have to those classes; a dict or pairs.
         drop_empty: Whether to leave out the images that have no box of those classes.
         test_mode: Whether to read the held-out split of a set that has several, and to ignore difficult objects.
         translated: A folder with a CycleGAN translation of each image, to train on beside it.
@@ -38,7 +38,7 @@ class DomainDataset(Dataset):
         path: str | Sequence[str],
         pipeline: Sequence[Any] = (),
         classes: Sequence[str] | None = None,
-        aliases: class_names.Aliases = (),
+        aliases: class_names.Aliases | Sequence[tuple[str, str]] = (),
         drop_empty: bool = False,
         test_mode: bool = False,
         translated: str | None = None,
@@ -49,7 +49,7 @@ class DomainDataset(Dataset):
         self.labelled, self.test_mode = classes is not None, test_mode
         self.images = ImageSet.join([self.read(part) for part in self.paths])
         if classes is not None:
-            self.images = self._with_classes(list(classes), aliases)
+            self.images = self._with_classes(list(classes), dict(aliases))
         if drop_empty:
             self.images = self.images.without_empty_images()
         self.translations = len(self.images) if translated else 0

@@ -99,7 +99,7 @@ class TunedOptimWrapperConstructor(DefaultOptimWrapperConstructor):
             raise unknown('precision', precision, _PRECISIONS)
         obstacles = float32_only_operators(model)
         if tuned and not obstacles:
-            model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            model.to(memory_format=torch.channels_last)
             keep_boxes_in_float32(model)
         else:
             precision = 'float32'

@@ -1,6 +1,6 @@
 """Average precision at an overlap of 0.5, as the VOC 2007 and the COCO tools compute it.
 
-The rules differ in how a detection picks its object, in what an ignored region forgives, and in where precision is read.
+The rules differ in how a detection picks its object, what an ignored region forgives, and where precision is read.
 Boxes are continuous, so the "+1" of VOC's inclusive pixel coordinates is already in them.
 """
 
@@ -69,7 +69,7 @@ def ap50(scenes: Sequence[Scene], label: int, rule: str) -> float | None:
     for scene in scenes:
         own, found = scene.true_labels == label, np.flatnonzero(scene.labels == label)
         found = found[np.argsort(-scene.scores[found], kind='stable')][: protocol.most_detections]
-        total += np.count_nonzero(own & ~scene.ignored)
+        total += int(np.count_nonzero(own & ~scene.ignored))
         scores.append(scene.scores[found])
         if own.any() and len(found):
             outcomes.append(protocol.match(scene.boxes[found], scene.true_boxes[own], scene.ignored[own]))

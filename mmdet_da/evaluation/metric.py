@@ -32,12 +32,14 @@ class AP50Metric(BaseMetric):
 
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
         for sample in data_samples:
-            found = [sample['pred_instances'][key].cpu().numpy() for key in ('bboxes', 'scores', 'labels')]
+            found, scores, named = (sample['pred_instances'][k].cpu().numpy() for k in ('bboxes', 'scores', 'labels'))
             parts = [sample.get(key) or {} for key in ('gt_instances', 'ignored_instances')]
             boxes = [part.get('bboxes', torch.zeros(0, 4)).cpu() for part in parts]
             labels = [part.get('labels', torch.zeros(0)).cpu() for part in parts]
             ignored = np.repeat([False, True], [len(part) for part in boxes])
-            self.results.append(Scene(*found, torch.cat(boxes).numpy(), torch.cat(labels).numpy(), ignored))
+            self.results.append(
+                Scene(found, scores, named, torch.cat(boxes).numpy(), torch.cat(labels).numpy(), ignored)
+            )
 
     def compute_metrics(self, results: list[Scene]) -> dict[str, float]:
         scores = {name: ap50(results, label, self.rule) for label, name in enumerate(self.dataset_meta['classes'])}

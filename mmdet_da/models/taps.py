@@ -45,7 +45,8 @@ class Taps:
     def __init__(self, backbone: nn.Module) -> None:
         self.sites = _probe(backbone)
         self.names: dict[str, Site] = {}
-        for site in self.sites.values():
+        # Outer modules come last and win: a bottleneck's first convolution still has the stride of the stage before.
+        for site in sorted(self.sites.values(), key=lambda site: (-site.path.count('.'), site.depth)):
             self.names.update(dict.fromkeys((*_NAMES_BY_STRIDE.get(site.stride, ()), 'high'), site))
         self.names.update({name: self.sites[path] for name, path in getattr(backbone, 'taps', {}).items()})
 

@@ -12,7 +12,6 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NoReturn
 
-import torch
 import torchvision.ops
 from torch import Tensor
 from torch.nn.functional import one_hot

@@ -3,11 +3,11 @@ import torch
 from mmdet.registry import MODELS
 from mmengine.model import revert_sync_batchnorm
 from mmengine.optim import build_optim_wrapper
+from support import CLASSES, all_losses, batch, method_adapters
 
 from mmdet_da.apis import recipe
 from mmdet_da.apis.configs import stock_config
 from mmdet_da.engine.hooks import StyleStatisticsHook
-from support import CLASSES, all_losses, batch, method_adapters
 
 TWO_STAGE = ['faster-rcnn_r50_fpn_1x_coco', 'cascade-rcnn_r50_fpn_1x_coco', 'mask-rcnn_r50_fpn_1x_coco']
 ONE_STAGE = [

@@ -10,11 +10,11 @@ import pytest
 import torch
 from mmdet.apis import DetInferencer, inference_detector, init_detector
 from PIL import Image
+from support import CLASSES, narrow_detector_file, run, save, scenes, write, write_coco, write_voc, write_yolo
 
 from mmdet_da.apis import Predictor, adapt, export, inspect, predict
 from mmdet_da.upstream.operators import is_compiled
 from mmdet_da_cli import main
-from support import CLASSES, narrow_detector_file, run, save, scenes, write, write_coco, write_voc, write_yolo
 
 pytestmark = pytest.mark.xdist_group('commands')
 AWKWARD = '<b>{{ fileDirname }}</b> $x$ \'"'
@@ -196,7 +196,8 @@ def test_an_export_runs_in_stock_mmdet_with_this_package_absent(trained, domains
 import json, sys
 sys.modules['mmdet_da'] = None
 from mmdet.apis import DetInferencer
-json.dump(DetInferencer('export/config.py', 'export/weights.pth', device='cpu')(sys.argv[1])['predictions'], open('found.json', 'w'))
+inferencer = DetInferencer('export/config.py', 'export/weights.pth', device='cpu')
+json.dump(inferencer(sys.argv[1])['predictions'], open('found.json', 'w'))
 """
     run(sys.executable, '-c', program, image)
     expected = [found.box for found in Predictor(trained[0] / 'source-only')(image)]

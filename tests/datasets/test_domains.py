@@ -3,10 +3,10 @@ import json
 import numpy as np
 import pytest
 from PIL import Image
+from support import CLASSES, save, scenes, write_benchmarks, write_coco, write_kitti
 
 from mmdet_da import InputError
 from mmdet_da.datasets import BenchmarkDomain, DomainDataset, class_names, demo
-from support import CLASSES, save, scenes, write_benchmarks, write_coco, write_kitti
 
 
 def labels(dataset, image=0):

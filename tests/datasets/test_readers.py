@@ -8,10 +8,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
-
-from mmdet_da import InputError
-from mmdet_da.datasets import DomainDataset, read_images, read_labelled
-from mmdet_da.visualization.pictures import open_upright
 from support import (
     CLASSES,
     save,
@@ -24,6 +20,10 @@ from support import (
     write_voc,
     write_yolo,
 )
+
+from mmdet_da import InputError
+from mmdet_da.datasets import DomainDataset, read_images, read_labelled
+from mmdet_da.visualization.pictures import open_upright
 
 CLEAN = [[list(box) for box in boxes] for _, _, boxes in scenes()]
 

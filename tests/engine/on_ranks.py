@@ -6,11 +6,11 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 from mmengine.registry import init_default_scope
+from support import METHODS, all_losses, batch, narrow_model
 from torch.nn.parallel import DistributedDataParallel
 
 from mmdet_da.engine.hooks import StyleStatisticsHook
 from mmdet_da.models import Strength
-from support import METHODS, all_losses, batch, narrow_model
 
 
 def with_style_hook(method):

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 import torch
-
 from support import DEMO, METHODS, NARROW, ROOT, free_port, options, run, write
 
 

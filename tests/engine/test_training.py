@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 import torch
 from mmcv.transforms import LoadImageFromFile
+from support import METHODS, narrow_config
 
 from mmdet_da import InputError
 from mmdet_da.apis.runs import Run
 from mmdet_da.engine.loop import Diverged
 from mmdet_da.engine.schedule import Ramp, Schedule
-from support import METHODS, narrow_config
 
 
 def train(name, cfg, resume=False):

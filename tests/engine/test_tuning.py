@@ -3,10 +3,10 @@ import copy
 import pytest
 import torch
 from mmengine.optim import build_optim_wrapper
+from support import METHODS, all_losses, batch, narrow_config, narrow_model
 
 from mmdet_da.engine.tuning import best_precision
 from mmdet_da.models.detectors.passes import recording
-from support import METHODS, all_losses, batch, narrow_config, narrow_model
 
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason='needs a GPU')
 

@@ -16,7 +16,7 @@ LABELS = range(3)
 
 
 def random_scenes(seed):
-    """Near misses, duplicates, wrong classes, ignored objects, empty images, and one with over 100 detections a class."""
+    """Near misses, duplicates, wrong classes, ignored objects, empty images, and over 100 detections of a class."""
     rng = np.random.default_rng(seed)
     scenes = []
     for objects, guesses in [(0, 4), (5, 0), (9, 400), *rng.integers(1, 14, (12, 2))]:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from support import all_losses, batch, narrow_model, padded
 
 from mmdet_da.models import RoIFeatures, Step
 from mmdet_da.models.necks import (
@@ -14,7 +15,6 @@ from mmdet_da.models.necks import (
     LocalDiscriminatorNeck,
 )
 from models import by_hand
-from support import all_losses, batch, narrow_model, padded
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from mmdet.registry import MODELS
+from support import METHODS, all_losses, batch, method_adapters, narrow_config, narrow_model, padded
 
 from mmdet_da import InputError
 from mmdet_da.engine.hooks import StyleStatisticsHook
@@ -9,7 +10,6 @@ from mmdet_da.models import FeatureMap, Step
 from mmdet_da.models.layers import DAdaIN, restyle
 from mmdet_da.models.necks import LocalContentAlignment
 from models import by_hand
-from support import METHODS, all_losses, batch, method_adapters, narrow_config, narrow_model, padded
 
 
 def image(height, width, scale=1.0):

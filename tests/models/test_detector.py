@@ -4,17 +4,18 @@ import torch
 import torchvision
 from mmdet.registry import MODELS
 from mmengine.runner import load_checkpoint
+from support import all_losses, batch, narrow_config, narrow_model
 
 from mmdet_da import InputError
 from mmdet_da.models.backbones import VGG16, VGG16BBoxHead
 from mmdet_da.models.detectors.passes import recording
 from mmdet_da.models.taps import Taps
 from mmdet_da.models.weights import ImageNetWeights
-from support import all_losses, batch, narrow_config, narrow_model
 
 
-def test_tap_names_mean_the_same_stage_on_vgg_and_resnet():
-    vgg, resnet = Taps(VGG16()), Taps(MODELS.build(dict(type='ResNet', depth=18)))
+@pytest.mark.parametrize('depth', [18, 50])
+def test_tap_names_mean_the_same_stage_on_vgg_and_resnet(depth):
+    vgg, resnet = Taps(VGG16()), Taps(MODELS.build(dict(type='ResNet', depth=depth)))
     found = {
         name: (vgg[name].path, resnet[name].path, vgg[name].stride)
         for name in ('low', 'block3', 'mid', 'block4', 'block5')
@@ -27,7 +28,7 @@ def test_tap_names_mean_the_same_stage_on_vgg_and_resnet():
         'block5': ('features.29', 'layer3', 16),
     }
     assert (vgg['high'].path, resnet['high'].path) == ('features.29', 'layer4')
-    assert resnet['backbone.layer3.0'].channels == 256
+    assert resnet['backbone.layer3.0'].channels == {18: 256, 50: 1024}[depth]
 
 
 @pytest.mark.parametrize(
@@ -80,7 +81,7 @@ def test_vgg16_computes_what_torchvision_does_from_its_weights():
     ours, images = VGG16(init_cfg=dict(type='ImageNetWeights', weights='vgg.pth')), torch.rand(1, 3, 35, 50)
     ours.init_weights()
     torch.testing.assert_close(ours(images)[0], theirs[:-1](images))
-    assert [name for name, weight in ours.named_parameters() if weight.requires_grad][0] == 'features.10.weight'
+    assert next(name for name, weight in ours.named_parameters() if weight.requires_grad) == 'features.10.weight'
 
 
 def test_fc6_and_fc7_load_from_timms_convolutions():

@@ -3,10 +3,10 @@
 import pytest
 import torch
 from mmdet.registry import MODELS
+from support import METHODS, all_losses, batch, method_adapters, narrow_config, narrow_model
 
 from mmdet_da.models import FeatureMap, Step, Strength
 from mmdet_da.models.detectors.passes import recording
-from support import METHODS, all_losses, batch, method_adapters, narrow_config, narrow_model
 
 pytestmark = pytest.mark.parametrize('method', METHODS)
 

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 import torch
+from support import all_losses, batch, method_adapters, narrow_model, padded
 
 from mmdet_da.models import FeatureMap, Step, Strength
 from mmdet_da.models.losses import entropy, focal_domain_loss, least_squares_domain_loss
 from mmdet_da.models.necks import GramStyleDiscriminatorNeck, SpatialAttentionNeck
 from models import by_hand
-from support import all_losses, batch, method_adapters, narrow_model, padded
 
 
 def style_by_hand(neck, f):

@@ -6,10 +6,10 @@ import torch
 from mmengine.config import Config
 from mmengine.logging import HistoryBuffer
 from mmengine.runner import CheckpointLoader
+from support import write
 
 from mmdet_da import InputError
 from mmdet_da.upstream.config_text import LiteralConfig
-from support import write
 
 
 class MakesFolder:

@@ -41,15 +41,16 @@ def assemble(
 ) -> ImageSet:
     """Reads each image's header, so that a missing, unreadable or resized image stops the run before it starts."""
     places = {name: place for place, name in enumerate(dict.fromkeys(classes))}
-    paths, sizes, missing = [], [], []
+    paths: list[bytes] = []
+    sizes, missing = [], []
     numbers, images, labels, ignored = array('d'), array('q'), array('q'), array('b')
     for entry in entries:
         if isinstance(entry.path, str):
             missing.append(entry.path)
             continue
         size, boxes = _upright(entry, entry.path)
-        for name, *corners, flag in boxes:
-            numbers.extend(corners)  # type: ignore[arg-type]
+        for name, *sides, flag in boxes:
+            numbers.extend(sides)
             images.append(len(paths))
             labels.append(places.setdefault(name, len(places)))
             ignored.append(flag)
@@ -99,10 +100,10 @@ def _upright(entry: Entry, path: Path) -> tuple[tuple[int, int], Sequence[Box]]:
     boxes = entry.boxes
     if entry.relative:
         boxes = [(name, a * width, b * height, c * width, d * height, flag) for name, a, b, c, d, flag in boxes]
-    elif boxes and entry.size not in (None, (width, height)):
+    elif boxes and entry.size and entry.size != (width, height):
         if entry.size != stored:
             raise InputError(
-                f'{path} is {width}×{height}, but its labels are for an image of {"×".join(map(str, entry.size or ()))}. '
+                f'{path} is {width}×{height}, but its labels are for {entry.size[0]}×{entry.size[1]}. '
                 'Was it resized after labelling?'
             )
         # The labelling tool ignored the rotation: transpose, then mirror as the EXIF orientation says.

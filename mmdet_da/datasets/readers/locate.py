@@ -1,9 +1,10 @@
 """Finds the images that labels name, though a name comes from another machine or has another extension."""
 
-import os
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 
 from ...errors import InputError
@@ -54,7 +55,7 @@ def _best_match(
     wanted = _folders_of(name)[::-1]
 
     def likeness(path: Path) -> tuple[int, int, bool]:
-        shared = len(os.path.commonprefix([_folders_of(path.as_posix())[::-1], wanted]))
+        shared = len(list(takewhile(bool, map(eq, reversed(_folders_of(path.as_posix())), wanted))))
         return shared, homes.get(path.parent, -len(homes)), path.suffix.lower() == suffix
 
     ranked = sorted(((likeness(path), path) for path in candidates), reverse=True)

@@ -1,8 +1,10 @@
 """Any stock detector plus named adapters."""
 
 from collections.abc import Mapping
-from typing import Any
+from copy import deepcopy
+from typing import Any, cast
 
+import torch
 from mmdet.models.detectors import BaseDetector
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample, SampleList
@@ -36,10 +38,11 @@ class DomainAdaptiveDetector(BaseDetector):
         adapters: Mapping[str, dict[str, Any] | None] | None = None,
         backbone: dict[str, Any] | None = None,
     ) -> None:
-        stock = MODELS.build(detector, default_args=backbone and dict(backbone=backbone))
+        # From a copy, because mmdet's detectors write into the config that they are given.
+        stock = MODELS.build(deepcopy(detector), default_args=backbone and dict(backbone=backbone))
         super().__init__(data_preprocessor=DualDomainPreprocessor(stock.data_preprocessor))
         self.detector = stock
-        self.adapters: Any = nn.ModuleDict()
+        self.adapters = cast(Any, nn.ModuleDict())
         self.strength = Strength()
         self.last_step: Step | None = None
         self._sites: dict[str, Site | None] = {}
@@ -48,7 +51,7 @@ class DomainAdaptiveDetector(BaseDetector):
         for name, config in sorted((adapters or {}).items()):
             if config is not None:
                 self.attach(name, config)
-        for adapter in self.adapters.values():
+        for adapter in self._running(at_inference=False):
             adapter.link(self.adapters, self.detector)
 
     def attach(self, name: str, config: Mapping[str, Any]) -> Adapter:
@@ -81,11 +84,11 @@ class DomainAdaptiveDetector(BaseDetector):
             with Pass(self.detector, self._running(at_inference=True), step, 'source', inputs['source']).attached():
                 losses = self.detector.loss(inputs['source'], step.samples['source'])
 
-        # DDP waits for a gradient of every parameter. Adapters get none in burn-in, and a head may get none without boxes.
+        # DDP waits for a gradient of every parameter. Adapters get none in burn-in, nor some heads without boxes.
         has_boxes = any(len(sample.gt_instances) for sample in step.samples['source'])
         idle = self.parameters() if not has_boxes else () if adapting else self.adapters.parameters()
         if zeros := [parameter.sum() * 0 for parameter in idle if parameter.requires_grad]:
-            losses['loss_idle'] = sum(zeros)
+            losses['loss_idle'] = torch.stack(zeros).sum()
         return losses
 
     def _adapting_loss(self, inputs: Mapping[Domain, Tensor], step: Step) -> Losses:

@@ -57,10 +57,10 @@ class LocalContentAlignment(Adapter):
         with torch.autocast(rois.device.type, enabled=False):
             if self.variant == 'B':
                 masked = (source.with_values(values).masked() for values in pair)
-                pooled = (
+                first, second = (
                     roi_align(values, rois.to(values.dtype), 7, 1 / source.stride, aligned=True) for values in masked
                 )
-                per_box = smooth_l1_loss(*pooled, reduction='none').mean((1, 2, 3))  # type: ignore[call-arg]
+                per_box = smooth_l1_loss(first, second, reduction='none').mean((1, 2, 3))
             else:
                 per_box = _box_means(source.with_values(smooth_l1_loss(*pair, reduction='none').mean(1, True)), rois)
         return per_box.sum() / len(source.values)

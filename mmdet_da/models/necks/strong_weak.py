@@ -93,6 +93,7 @@ class GlobalDiscriminatorNeck(ContextDiscriminator):
     is that model at any batch size.
 
     Args:
+        hidden: The convolutions' widths; by default the published 512, 128, 128, and no wider than the tap.
         norm: ``instance`` normalises each channel, as published. That removes the channel's mean, and on a small map
             leaves nothing to tell the domains by. ``layer`` normalises an image's channels together.
     """
@@ -100,7 +101,7 @@ class GlobalDiscriminatorNeck(ContextDiscriminator):
     def __init__(
         self,
         *,
-        hidden: tuple[int, ...] = (512, 128, 128),
+        hidden: tuple[int, ...] | None = None,
         dropout: float = 0.5,
         norm: str = 'instance',
         **discriminator: Any,
@@ -108,6 +109,7 @@ class GlobalDiscriminatorNeck(ContextDiscriminator):
         super().__init__(**discriminator)
         if norm not in ('instance', 'layer'):
             raise unknown('norm', norm, ('instance', 'layer'))
+        hidden = hidden or (min(self.in_channels, 512), 128, 128)
         self.context_channels = hidden[-1]
         inputs = (self.in_channels, *hidden[:-1])
         self.blocks = nn.ModuleList(_Block(*widths, dropout, norm) for widths in zip(inputs, hidden, strict=True))

@@ -1,0 +1,4 @@
+_base_ = ['htcn.py', '../../plugins/dadain-adamw.py']
+
+method = 'htcn-dadain'
+adapters = _base_.pop('dadain')

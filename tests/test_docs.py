@@ -1,0 +1,90 @@
+"""The manual's commands and snippets, run in order as a reader would, on small data and for two steps."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from mmdet_da.apis import load_config, recipe
+from mmdet_da_cli import main
+from support import NARROW, ROOT, free_port, options, run, write, write_coco, write_yolo
+
+PAGES = [ROOT / 'README.md', *sorted((ROOT / 'docs').glob('*.md')), *sorted((ROOT / 'configs').glob('*/README.md'))]
+
+
+@pytest.fixture
+def reader(tmp_path, monkeypatch):
+    """Follows pages, in a folder with the data that they speak of."""
+    write_yolo(tmp_path / 'labelled')
+    shutil.copytree(write_coco(tmp_path / 'other', seed=1).parent / 'images', 'unlabelled')
+    write_coco(tmp_path / 'held-out', seed=2)
+    for name in ('configs', 'tools'):
+        Path(name).symlink_to(ROOT / name)
+    compose = recipe.compose
+
+    def brief(preset, method, classes, stock, iters, seed):
+        cfg = compose('tiny', method, classes, stock, 2, seed)
+        recipe.drop_pretraining(cfg.model)
+        cfg.merge_from_dict({} if stock else NARROW)
+        return cfg
+
+    monkeypatch.setattr(recipe, 'compose', brief)
+    quick = shlex.join(options({**NARROW, 'train_cfg.max_iters': 2, 'model.detector.test_cfg.rpn.max_per_img': 2}))
+
+    def follow(*pages):
+        blocks = [block for page in pages for block in re.findall(r'```(bash|python)\n(.*?)```', (ROOT / page).read_text(), re.S)]
+        assert blocks
+        for language, code in blocks:
+            if name := re.match(r'# (\w+\.py)\n', code):
+                write(tmp_path / name[1], code)
+            elif language == 'python':
+                exec(code, {})
+            for line in code.splitlines() if language == 'bash' else ():
+                if line.startswith('mmdet-da'):
+                    assert main(shlex.split(line, comments=True)[1:]) == 0
+                elif not line.startswith(('make', 'pip')):  # CI runs those
+                    run('bash', '-c', f'{line} {quick}', PORT=free_port(), CUDA_VISIBLE_DEVICES='')
+
+    return follow
+
+
+def test_readme(reader):
+    reader('README.md')
+    assert Path('exported/weights.pth').is_file()
+
+
+def test_own_data_and_deployment(reader):
+    reader('docs/own-data.md', 'docs/deployment.md')
+    assert Path('comparison.html').is_file()
+    assert 'mmdet_da' not in Path('exported/config.py').read_text()
+
+
+def test_configs(reader):
+    pytest.importorskip('tensorboard')
+    reader('docs/configs.md')
+    assert list(Path('work_dirs/mine').glob('*/vis_data/events.*'))
+    assert set(load_config('swda_demo.py').model.adapters) == {'strong', 'weak', 'context'}
+
+
+def test_a_new_method_in_under_40_lines(reader):
+    reader('docs/extending.md')
+    assert sum(len(Path(name).read_text().splitlines()) for name in ('coral.py', 'coral_demo.py')) < 40
+    assert '"coral.loss"' in next(Path('work_dirs/coral_demo').glob('*/vis_data/scalars.json')).read_text()
+
+
+def test_distributed(reader):
+    reader('docs/distributed.md')
+    assert list(Path('work_dirs').glob('*/*/results.json'))
+
+
+def test_demo_prints_both_scores(reader, capsys):
+    assert main(['demo']) == 0
+    assert re.search(r'source-only +\d+\.\d\n  adapted \(ssa-da\) +\d+\.\d\n', capsys.readouterr().out)
+
+
+@pytest.mark.parametrize('page', PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    for target in re.findall(r'\]\((?!http)([^)#]+)', page.read_text()):
+        assert (page.parent / target).exists(), target

@@ -31,10 +31,23 @@ def reader(tmp_path, monkeypatch):
         return cfg
 
     monkeypatch.setattr(recipe, 'compose', brief)
-    quick = shlex.join(options({**NARROW, 'train_cfg.max_iters': 2, 'model.detector.test_cfg.rpn.max_per_img': 2}))
+    quick = shlex.join(
+        options(
+            {
+                **NARROW,
+                'train_cfg.max_iters': 2,
+                'default_hooks.logger.interval': 1,
+                'model.detector.test_cfg.rpn.max_per_img': 2,
+            }
+        )
+    )
 
     def follow(*pages):
-        blocks = [block for page in pages for block in re.findall(r'```(bash|python)\n(.*?)```', (ROOT / page).read_text(), re.S)]
+        blocks = [
+            block
+            for page in pages
+            for block in re.findall(r'```(bash|python)\n(.*?)```', (ROOT / page).read_text(), re.S)
+        ]
         assert blocks
         for language, code in blocks:
             if name := re.match(r'# (\w+\.py)\n', code):

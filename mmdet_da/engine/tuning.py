@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from ..errors import unknown
 from ..upstream.float32_boxes import float32_only_operators, keep_boxes_in_float32
+from ..upstream.narrow_convolutions import breaks_in_channels_last, widen_single_columns
 
 _PRECISIONS = {'bfloat16': torch.bfloat16, 'float16': torch.float16, 'float32': torch.float32}
 
@@ -98,15 +99,16 @@ class TunedOptimWrapperConstructor(DefaultOptimWrapperConstructor):
         if precision not in _PRECISIONS:
             raise unknown('precision', precision, _PRECISIONS)
         obstacles = float32_only_operators(model)
-        if tuned and not obstacles:
+        if not tuned or obstacles:
+            precision = 'float32'
+        elif (device.type, precision) != ('cpu', 'float32') or not breaks_in_channels_last(model):
             model.to(memory_format=torch.channels_last)
             keep_boxes_in_float32(model)
-        else:
-            precision = 'float32'
         if tuned and _can_fuse(self.optimizer_cfg['type'], device):
             self.optimizer_cfg.setdefault('fused', True)
         if tuned and device.type == 'cpu':
             keep_freed_memory()
+            widen_single_columns(model)
         reason = f', because of {", ".join(obstacles)}' if tuned and obstacles else ''
         print_log(f'Training in {precision} on {device.type}{reason}', logger='current')
         self.optim_wrapper_cfg.update(type='TunedOptimWrapper', precision=precision)

@@ -53,6 +53,14 @@ def test_boxes_are_never_rounded_to_half_precision():
         assert features.is_contiguous()
 
 
+def test_bfloat16_gradients_are_right_on_a_map_one_position_wide():
+    layer, column = torch.nn.Conv2d(32, 32, 3, stride=2, padding=1), torch.rand(4, 32, 3, 1)
+    (expected,) = torch.autograd.grad(layer(column).sum(), layer.weight)
+    with wrap(layer, precision='bfloat16').optim_context(layer):
+        total = layer(column).sum()
+    torch.testing.assert_close(torch.autograd.grad(total, layer.weight)[0], expected, atol=0.05, rtol=0.02)
+
+
 def test_one_setting_turns_the_tuned_path_off():
     model = narrow_model('ssa-da')
     wrapper = wrap(model, tuned=False)
@@ -61,15 +69,17 @@ def test_one_setting_turns_the_tuned_path_off():
     assert all(parameter.is_contiguous() for parameter in model.parameters())
 
 
-def test_tuned_float32_takes_the_plain_steps():
-    plain = narrow_model('ssa-da')
+@pytest.mark.parametrize(('width', 'channels_last'), [(8, False), (16, True)])
+def test_tuned_float32_takes_the_plain_steps(width, channels_last):
+    widths = {'backbone.base_channels': width, 'neck.in_channels': [2 * width, 4 * width, 8 * width]}
+    plain = narrow_model('ssa-da', **{f'model.detector.{key}': value for key, value in widths.items()})
     tuned, sgd = copy.deepcopy(plain), dict(type='SGD', lr=0.01, momentum=0.9)
     for model, options in ((plain, dict(tuned=False)), (tuned, dict(precision='float32'))):
         wrapper = wrap(model, optimizer=sgd, **options)
         for seed in range(2):
             step(model, wrapper, batch(seed=seed))
     assert sorted(group['lr'] for group in wrapper.optimizer.param_groups) == pytest.approx([0.001, 0.01])
-    assert not tuned.detector.backbone.layer1[0].conv1.weight.is_contiguous()
+    assert tuned.detector.backbone.layer1[0].conv1.weight.is_contiguous() != channels_last
     torch.testing.assert_close(tuned.state_dict(), plain.state_dict(), atol=1e-4, rtol=1e-3)
 
 

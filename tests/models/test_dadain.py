@@ -115,7 +115,7 @@ def test_detection_trains_on_the_mixed_feature_which_discriminators_see_as_targe
     weak = model.adapters['weak'].eval()
     d = {domain: weak.logits(feature).sigmoid().item() for domain, feature in step.maps[weak].items()}
     assert weak.loss(step)['loss'].item() == pytest.approx(
-        -by_hand.focal_game([d['source']], [d['target'], d['mixed']], 3)
+        -by_hand.focal_game([d['source']], [d['target'], d['mixed']], weak.gamma)
     )
 
 

@@ -13,7 +13,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-METHODS = 'source-only, da-faster, swda, htcn, ssa-da (the default), swda-dadain or htcn-dadain'
+METHODS = (
+    'source-only, da-faster (the default; ssa-da for one-stage detectors), swda, htcn, ssa-da, swda-dadain, htcn-dadain'
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -54,7 +56,7 @@ def _demo(**options: Any) -> None:
     scores = demo(**options)
     print('\nAP50 in fog')
     for method, score in scores.items():
-        print(f'  {method if method == "source-only" else f"adapted ({method})":<18}{score:5.1f}')
+        print(f'  {method if method == "source-only" else f"adapted ({method})":<21}{score:5.1f}')
     print(f'Report: {Path(options["work_dir"], "report.html")}')
 
 

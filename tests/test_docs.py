@@ -6,10 +6,10 @@ import shutil
 from pathlib import Path
 
 import pytest
+from support import NARROW, ROOT, free_port, options, run, write, write_coco, write_yolo
 
 from mmdet_da.apis import load_config, recipe
 from mmdet_da_cli import main
-from support import NARROW, ROOT, free_port, options, run, write, write_coco, write_yolo
 
 PAGES = [ROOT / 'README.md', *sorted((ROOT / 'docs').glob('*.md')), *sorted((ROOT / 'configs').glob('*/README.md'))]
 
@@ -94,7 +94,7 @@ def test_distributed(reader):
 
 def test_demo_prints_both_scores(reader, capsys):
     assert main(['demo']) == 0
-    assert re.search(r'source-only +\d+\.\d\n  adapted \(ssa-da\) +\d+\.\d\n', capsys.readouterr().out)
+    assert re.search(r'source-only +\d+\.\d\n  adapted \(da-faster\) +\d+\.\d\n', capsys.readouterr().out)
 
 
 @pytest.mark.parametrize('page', PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from ..config_tree import first
 from ..datasets import DomainDataset, class_names, read_labelled
 from ..datasets.demo import write_split
 from ..datasets.overlap import shared_images
@@ -28,7 +29,7 @@ def adapt(
     work_dir: str | Path,
     *,
     test: Paths | None = None,
-    method: str = 'ssa-da',
+    method: str | None = None,
     preset: str | None = None,
     detector: str | Path | None = None,
     checkpoint: str | Path | None = None,
@@ -47,6 +48,7 @@ def adapt(
         source: Labelled sets, in any format that the readers know.
         target: Folders of images, or labelled sets whose labels are not read.
         test: Labelled sets of the target domain. They are scored after the last step and influence nothing.
+        method: By default ``da-faster``, or ``ssa-da`` for a detector without RoIs.
         preset: Detector, image size and schedule. By default ``standard`` on a GPU and ``tiny`` without.
         detector: An mmdet config, by path or zoo name, in place of the preset's detector.
         checkpoint: Trained weights of the detector to start from.
@@ -57,12 +59,13 @@ def adapt(
     """
     gpu = torch.cuda.is_available()
     preset = preset or ('standard' if gpu else 'tiny')
+    stock = None if detector is None else stock_config(detector)
+    method = method or ('da-faster' if stock is None or first(stock.get('model'), 'roi_head') else 'ssa-da')
     runs = {method: Run(work_dir)}
     if baseline and method != 'source-only':
         runs = {'source-only': Run(Path(work_dir, 'source-only')), **runs}
     for run in runs.values():
         run.check_free(resume)
-    stock = None if detector is None else stock_config(detector)
 
     with remembering():
         classes = _choose_classes(source, classes, dict(aliases), checkpoint)

@@ -26,7 +26,21 @@ def trained(tmp_path_factory, domains):
     root = tmp_path_factory.mktemp('commands')
     arguments = ['adapt', '--source', write_yolo(root / 'yolo'), '--target', domains['target'].parent / 'images']
     arguments += ['--test', domains['test'], '--detector', narrow_detector_file(root), '--preset', 'tiny', '--iters', 8]
-    arguments = list(map(str, [*arguments, '--alias', f'person={AWKWARD}', '--baseline', '--work-dir', root / 'run']))
+    arguments = list(
+        map(
+            str,
+            [
+                *arguments,
+                '--alias',
+                f'person={AWKWARD}',
+                '--baseline',
+                '--method',
+                'ssa-da',
+                '--work-dir',
+                root / 'run',
+            ],
+        )
+    )
     assert main(arguments) == 0
     return root / 'run', arguments
 

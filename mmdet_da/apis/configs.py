@@ -12,7 +12,7 @@ from ..errors import InputError, unknown
 from ..upstream.config_text import LiteralConfig
 
 CONFIGS = Path(__file__).parents[1] / '.mim' / 'configs'
-_FOR_EVERY_DOMAIN = dict(data_root=('DomainDataset', 'BenchmarkDomain', 'DemoDomain'), fog_level=('BenchmarkDomain',))
+_FOR_EVERY_DOMAIN = dict(data_root=('BenchmarkDomain', 'DemoDomain'), fog_level=('BenchmarkDomain',))
 
 
 def load_config(path: str | Path, options: Mapping[str, Any] | None = None) -> Config:
@@ -26,7 +26,8 @@ def load_config(path: str | Path, options: Mapping[str, Any] | None = None) -> C
     cfg = LiteralConfig(parsed._cfg_dict, cfg_text=parsed.text, filename=parsed.filename)
     for node in nodes(cfg._cfg_dict):
         for key, kinds in _FOR_EVERY_DOMAIN.items():
-            if key in cfg and node.get('type') in kinds:
+            # A DomainDataset's path may have the root in it already, unless it takes one.
+            if key in cfg and (node.get('type') in kinds or (node.get('type') == 'DomainDataset' and key in node)):
                 node[key] = cfg[key]
     return cfg
 

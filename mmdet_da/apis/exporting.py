@@ -4,6 +4,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from mmdet.registry import MODELS
+from mmengine.config import ConfigDict
+from mmengine.registry import DefaultScope
 
 from ..config_tree import nodes
 from ..errors import InputError
@@ -21,24 +24,19 @@ def export(run: str | Path, out: str | Path) -> list[str]:
     if Run(folder).started or ((folder / 'config.py').exists() and not (folder / 'weights.pth').exists()):
         raise InputError(f'{folder} holds a run or a config that the export would overwrite. Choose another folder.')
     predictor = Predictor(run)
-    model, config = predictor.model, predictor.cfg.to_dict()['model']
     if not Run(run).started:
         raise InputError(f'{run} is an export already.')
-    kept = [name for name, adapter in model.adapters.items() if adapter.at_inference]
+    model, config = predictor.model, predictor.cfg.to_dict()['model']
+    kept = {name: adapter for name, adapter in model.adapters.items() if adapter.at_inference}
     if kept:
-        for name in set(model.adapters) - set(kept):
-            del model.adapters[name]
-        # mmdet's init_detector looks for the backbone at the top of the model.
-        config.update(
-            adapters={name: config['adapters'][name] for name in kept}, backbone=config['detector'].pop('backbone')
-        )
+        config['adapters'] = {name: {**config['adapters'][name], **kept[name].when_exported} for name in kept}
+        config['backbone'] = config['detector'].pop('backbone')  # where mmdet's init_detector looks for it
+        with DefaultScope.overwrite_default_scope('mmdet'):
+            needed, trained = MODELS.build(ConfigDict(config)).state_dict(), model.state_dict()
+        weights = {key: trained[key] for key in needed}
     else:
-        model, config = model.detector, config['detector']
-    ours = {
-        type(module).__name__
-        for module in predictor.model.detector.modules()
-        if module.__module__.startswith('mmdet_da.')
-    }
+        config, weights = config['detector'], model.detector.state_dict()
+    ours = {type(module).__name__ for module in model.detector.modules() if module.__module__.startswith('mmdet_da.')}
     needs = [*kept, *sorted(ours)]
 
     metainfo = dict(
@@ -59,7 +57,7 @@ def export(run: str | Path, out: str | Path) -> list[str]:
     heading = f'Needs the package mmdet_da, for: {", ".join(needs)}.' if needs else 'Runs in stock MMDetection.'
 
     folder.mkdir(parents=True, exist_ok=True)
-    weights = {key: value.cpu().contiguous() for key, value in model.state_dict().items()}
+    weights = {key: value.cpu().contiguous() for key, value in weights.items()}
     torch.save(
         dict(meta=dict(format_version=FORMAT_VERSION, dataset_meta=metainfo), state_dict=weights),
         folder / 'weights.pth',

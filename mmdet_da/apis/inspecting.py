@@ -8,6 +8,7 @@ import numpy as np
 from ..datasets import ImageSet, read_images, read_labelled
 from ..datasets.overlap import shared_images
 from ..datasets.readers import NoLabels
+from ..datasets.readers.splits import Split, may_have_held_out_split
 from ..visualization.pictures import Detection, contact_sheet
 
 _SAMPLES = 12
@@ -22,8 +23,7 @@ def inspect(path: str | Path, test: str | Path | None = None, sheet: str | Path 
     """
     images = _read(path, None)
     problems = list(images.problems)
-    one_file = Path(path).is_file() and Path(path).suffix.lower() not in ('.yaml', '.yml')
-    if test is not None or not one_file:
+    if test is not None or may_have_held_out_split(Path(path).expanduser()):
         training, held_out = _read(path, 'train'), _read(test or path, 'test')
         has_two_splits = test is not None or not np.array_equal(training.paths, held_out.paths)
         if has_two_splits and (shared := shared_images(training, held_out)):
@@ -36,7 +36,7 @@ def inspect(path: str | Path, test: str | Path | None = None, sheet: str | Path 
     return dict(format=images.format, images=len(images), boxes=boxes, problems=problems)
 
 
-def _read(path: str | Path, split: Any) -> ImageSet:
+def _read(path: str | Path, split: Split) -> ImageSet:
     try:
         return read_labelled(path, split)
     except NoLabels:

@@ -17,6 +17,7 @@ from tqdm import tqdm
 from ..datasets import read_images
 from ..errors import InputError
 from ..upstream.pickled_checkpoints import load_file
+from ..upstream.unreadable_images import run_pipeline
 from ..visualization.pictures import Detection, draw, open_upright
 from .recipe import drop_pretraining
 from .runs import Run
@@ -45,7 +46,7 @@ class Predictor:
         return self.detect(self.prepare(image))
 
     def prepare(self, image: str | Path) -> dict[str, Any]:
-        item = self.pipeline(dict(img_path=str(image), img_id=0))
+        item = run_pipeline(self.pipeline, dict(img_path=str(image), img_id=0))
         return self.model.data_preprocessor({key: [value] for key, value in item.items()}, False)
 
     @torch.no_grad()

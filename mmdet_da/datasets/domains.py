@@ -12,6 +12,7 @@ from torch.utils.data import Dataset
 
 from ..errors import InputError, warn
 from ..seeding import seeded
+from ..upstream.unreadable_images import run_pipeline
 from . import class_names, translations
 from .image_set import ImageSet
 from .readers import read_images, read_labelled
@@ -88,7 +89,7 @@ class DomainDataset(Dataset):
     def __getitem__(self, index: int) -> Any:
         # A random crop returns None when it keeps no box.
         for _ in range(100):
-            if (item := self.pipeline(self.get_data_info(index))) is not None:
+            if (item := run_pipeline(self.pipeline, self.get_data_info(index))) is not None:
                 return item
         raise InputError(
             f'{self.images.path(index)}: the pipeline rejects this image. Does a crop need it to have boxes?'

@@ -1,6 +1,11 @@
 """How far apart two domains lie in a detector's features, which takes no labels. Features are (images, channels)."""
 
 import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.manifold import TSNE
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 _FOLDS = 4
 
@@ -10,12 +15,6 @@ def proxy_a_distance(source: np.ndarray, target: np.ndarray) -> float | None:
 
     It is 2 when the domains can always be told apart and 0 when they cannot. None with too few images to tell.
     """
-    # scikit-learn takes a second to import, and training never needs it.
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.model_selection import cross_val_score
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
-
     if min(len(source), len(target)) < _FOLDS:
         return None
     classifier = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
@@ -28,8 +27,6 @@ def proxy_a_distance(source: np.ndarray, target: np.ndarray) -> float | None:
 
 def embed(source: np.ndarray, target: np.ndarray) -> dict[str, list[list[float]]] | None:
     """Each image's point in a t-SNE plane that both domains share. None with too few distinct images."""
-    from sklearn.manifold import TSNE
-
     features = np.concatenate([source, target]).astype(np.float64)
     if len(np.unique(features, axis=0)) < 2 * _FOLDS:
         return None

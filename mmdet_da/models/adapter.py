@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any, TypeVar
 
 from mmdet.structures import SampleList
@@ -55,6 +56,8 @@ class Adapter(nn.Module):
     """Adapters at one module run by this number: those that fork the batch (-1), look (0), rewrite (1)."""
     at_inference = False
     """Whether predictions depend on the adapter. If not, it is not run for them."""
+    when_exported: Mapping[str, Any] = MappingProxyType({})
+    """Options that build it without its training-only parts."""
     taps_rois = False
     """Whether it belongs at the tap ``roi``, and not on a feature map."""
     reads_rois = False

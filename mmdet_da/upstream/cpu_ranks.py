@@ -1,7 +1,5 @@
 """mmengine's process-group start and DDP wrapper assume CUDA."""
 
-import os
-
 import torch.distributed
 from mmengine.config import Config
 from mmengine.device import get_device
@@ -9,11 +7,10 @@ from mmengine.device import get_device
 
 def allow_cpu_ranks(cfg: Config) -> None:
     """Under torchrun with no accelerator, starts Gloo and has DDP wrap the model where it is."""
-    if cfg.get('launcher') != 'pytorch' or get_device() not in ('cpu', 'mps'):
+    if cfg.get('launcher') != 'pytorch' or get_device() != 'cpu':
         return
     if not torch.distributed.is_initialized():
         torch.distributed.init_process_group('gloo')
-    os.environ.setdefault('LOCAL_RANK', '0')
     cfg.setdefault(
         'model_wrapper_cfg',
         dict(

@@ -189,6 +189,8 @@ def test_exports_give_the_runs_boxes_in_mmdets_own_interfaces(method, needs, dom
     stored = torch.load('export/weights.pth', weights_only=True)
     assert {key.split('.')[1] for key in stored['state_dict'] if key.startswith('adapters.')} == set(needs)
 
+    assert all('.gate.' in key for key in stored['state_dict'] if 'attention' in key)
+
     image = str(domains['test'].parent / 'images/01.png')
     expected = torch.tensor([found.box for found in Predictor('run')(image)])
     assert len(expected)

@@ -29,6 +29,13 @@ def test_names_that_differ_are_refused_with_both_lists_and_the_near_match(domain
         DomainDataset(str(domains['test']), classes=['car', 'persons'])
 
 
+def test_an_image_that_is_cut_short_is_named(tmp_path):
+    image = write_coco(tmp_path).parent / 'images/02.png'
+    image.write_bytes(image.read_bytes()[:2000])
+    with pytest.raises(InputError, match=r'02\.png cannot be decoded'):
+        DomainDataset('images', pipeline=[dict(type='LoadImageFromFile')])[2]
+
+
 def test_translated_images_join_the_originals_with_their_boxes_scaled(domains, tmp_path):
     for stem, picture, _ in scenes():
         for kind in ('fake_B', 'real_A'):

@@ -1,10 +1,13 @@
 """Keeps a data set's training images apart from its held-out ones."""
 
+import os
 import re
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Literal
+
+from .files import IMAGE_SUFFIXES
 
 Split = Literal['train', 'test'] | None
 
@@ -31,3 +34,11 @@ def of_split(files: Sequence[Path], root: Path, split: Split, by_name: bool = Fa
     if wanted is None or len(present) < 2:
         return list(files)
     return [file for file, own in zip(files, names, strict=True) if wanted in own]
+
+
+def may_have_held_out_split(path: Path) -> bool:
+    """From names alone, which is far quicker than reading a large set once per split."""
+    if path.is_file():
+        return path.suffix.lower() in ('.yaml', '.yml')
+    names = (name.lower() for _, folders, files in os.walk(path) for name in (*folders, *files))
+    return any(word in name for name in names if not name.endswith(IMAGE_SUFFIXES) for word in ('test', 'val'))

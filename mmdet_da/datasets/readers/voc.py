@@ -72,7 +72,8 @@ def _parse(path: Path, ignore_difficult: bool) -> tuple[Entry, bool]:
     with parsing(path, 'Pascal VOC XML'):
         document = ElementTree.parse(path).getroot()
         for element in document.findall('object'):
-            texts = [_text(element, f'bndbox/{key}') for key in ('xmin', 'ymin', 'xmax', 'ymax')]
+            corners = element.find('bndbox')
+            texts = [_text(corners, key) for key in ('xmin', 'ymin', 'xmax', 'ymax')]
             decimals |= '.' in ''.join(texts)
             x1, y1, x2, y2 = map(float, texts)
             difficult = element.findtext('difficult', '').strip().lower() in ('1', 'true')
@@ -81,9 +82,9 @@ def _parse(path: Path, ignore_difficult: bool) -> tuple[Entry, bool]:
     return Entry(document.findtext('filename', '').strip() or path.stem, boxes, size), decimals
 
 
-def _text(element: ElementTree.Element, key: str) -> str:
-    if not (text := element.findtext(key, '').strip()):
-        raise KeyError(f'object/{key}')
+def _text(element: ElementTree.Element | None, key: str) -> str:
+    if element is None or not (text := element.findtext(key, '').strip()):
+        raise KeyError(key)
     return text
 
 

@@ -1,6 +1,7 @@
 """SSA-DA's spatial attention alignment."""
 
 import math
+from types import MappingProxyType
 from typing import Any
 
 import torch
@@ -21,12 +22,13 @@ class SpatialAttentionNeck(DomainDiscriminator):
 
     Args:
         gamma: The paper's ε.
-        hidden: The discriminator's width.
+        hidden: The discriminator's width; 0 for the gate alone, which can only predict.
         initial_gate: The value of φ everywhere at the start. Near 1, so that pretrained features pass as they are.
     """
 
     order = 1
     at_inference = True
+    when_exported = MappingProxyType(dict(hidden=0))
 
     def __init__(
         self, *, gamma: float = 5.0, hidden: int = 128, initial_gate: float = 0.95, **discriminator: Any
@@ -35,6 +37,8 @@ class SpatialAttentionNeck(DomainDiscriminator):
         self.gate = nn.Conv2d(2, 1, 7, padding=3)
         for name, parameter in self.gate.named_parameters():
             nn.init.constant_(parameter, math.log(initial_gate / (1 - initial_gate)) if name == 'bias' else 0)
+        if not hidden:
+            return
         self.conv = nn.Sequential(nn.Conv2d(self.in_channels, hidden, 3, stride=2, padding=1), nn.LeakyReLU(0.2))
         self.classifier = bounded_classifier(hidden, hidden)
 

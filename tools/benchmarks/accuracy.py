@@ -34,13 +34,10 @@ def main() -> None:
     args, passed_on = parser.parse_known_args()
     with ThreadPoolExecutor(args.jobs) as pool:
         jobs = {key: pool.submit(result, *key, args, passed_on) for key in product(args.methods, args.seeds)}
-    print('| Method | AP50 by seed | Mean | Minutes |\n|---|---|---|---|')
+    print('| Method | AP50 by seed | Mean |\n|---|---|---|')
     for method in args.methods:
-        runs = [jobs[method, seed].result() for seed in args.seeds]
-        scores, minutes = [run['ap50'] for run in runs], statistics.fmean(run['train_seconds'] for run in runs) / 60
-        print(
-            f'| {method} | {", ".join(f"{s:.1f}" for s in scores)} | {statistics.fmean(scores):.1f} | {minutes:.1f} |'
-        )
+        scores = [jobs[method, seed].result()['ap50'] for seed in args.seeds]
+        print(f'| {method} | {", ".join(f"{score:.1f}" for score in scores)} | {statistics.fmean(scores):.1f} |')
 
 
 if __name__ == '__main__':

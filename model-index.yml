@@ -6,4 +6,6 @@ Import:
 - configs/htcn/metafile.yml
 - configs/ssa_da/metafile.yml
 - configs/dadain/metafile.yml
+- configs/teacher/metafile.yml
+- configs/auto/metafile.yml
 - configs/demo/metafile.yml

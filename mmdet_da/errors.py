@@ -11,6 +11,10 @@ class InputError(ValueError):
     """A file or a setting is wrong. The commands print the message without a traceback."""
 
 
+class Diverged(FloatingPointError):
+    """A loss, a gradient or a weight is no longer finite."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that is not among the known ones, with the nearest of them."""
     known = list(known)

@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any
 
 METHODS = (
-    'source-only, da-faster (the default; ssa-da for one-stage detectors), swda, htcn, ssa-da, swda-dadain, htcn-dadain'
+    'auto (the default), teacher, da-faster, swda, htcn, ssa-da, swda-dadain, htcn-dadain; '
+    'and the baselines source-only and source-only-strong'
 )
 
 
@@ -37,17 +38,17 @@ def plain_errors() -> Iterator[None]:
     for category in (DeprecationWarning, FutureWarning, UserWarning):
         warnings.filterwarnings('ignore', category=category, module=r'(mmengine|mmcv|mmdet|torch|pkg_resources)(\.|$)')
     try:
-        from mmdet_da import InputError
-        from mmdet_da.engine.loop import Diverged
+        from mmdet_da.errors import Diverged, InputError
     except Exception as error:
         sys.exit(f'error: the installation is broken ({error}). Run `mmdet-da doctor` for the remedy.')
     try:
         yield
     except (InputError, Diverged, OSError) as error:
-        sys.exit(f'error: {error}')
-    except KeyboardInterrupt:
-        print('Interrupted.', file=sys.stderr)
-        sys.exit(130)
+        # From a loader's worker, the message comes at the end of that worker's traceback.
+        sys.exit(f'error: {str(error).rpartition("mmdet_da.errors.InputError: ")[2].strip()}')
+    except KeyboardInterrupt as interruption:
+        print(str(interruption) or 'Interrupted.', file=sys.stderr)
+        sys.exit(getattr(interruption, 'exit_code', 130))
 
 
 def _demo(**options: Any) -> None:
@@ -60,12 +61,16 @@ def _demo(**options: Any) -> None:
     print(f'Report: {Path(options["work_dir"], "report.html")}')
 
 
-def _adapt(**options: Any) -> None:
+def _adapt(cfg_options: Sequence[str] = (), **options: Any) -> None:
     from mmdet_da.apis import adapt
+    from mmdet_da.apis.configs import parse_options
 
-    results = adapt(**options)
+    results = adapt(**options, cfg_options=parse_options(cfg_options))
+    protocol = results['protocol']
+    if results.get('collapsed_steps'):
+        print(f'Warning: the teacher had collapsed, and taught nothing, for {results["collapsed_steps"]} steps.')
     if results['ap50'] is not None:
-        print(f'AP50 ({results["protocol"]["ap_rule"]} rule): {results["ap50"]:.1f}')
+        print(f'AP50 of the {protocol["model"]} ({protocol["ap_rule"]} rule): {results["ap50"]:.1f}')
         for name, score in results['per_class'].items():
             print(f'  {name}: {"no objects" if score is None else f"{score:.1f}"}')
     print(f'Report: {Path(options["work_dir"], "report.html")}')
@@ -153,6 +158,7 @@ def _parser() -> argparse.ArgumentParser:
     add('--seed', type=int, metavar='N', help='default: 0')
     add('--baseline', action='store_true', help='train source-only too, for the report to compare with')
     add('--resume', action='store_true', help="continue from the run folder's last checkpoint")
+    add('--cfg-options', nargs='+', action='extend', metavar='KEY=VALUE', help='overrides of the composed config')
 
     add = command('inspect', 'show what a data set holds, and its problems')
     add('path', metavar='PATH')
@@ -165,6 +171,7 @@ def _parser() -> argparse.ArgumentParser:
     add('images', metavar='IMAGES')
     add('--out', required=True, metavar='DIR', help='gets predictions.json and pictures/')
     add('--score', type=float, help='the lowest score that is drawn; default: 0.3')
+    add('--precision', choices=['float32', 'bfloat16', 'float16'], help='by default the quickest on this hardware')
 
     add = command('export', 'write config.py and weights.pth without the training-only parts')
     add('run', metavar='RUN')

@@ -23,7 +23,7 @@ from mmdet_da.models import FeatureMap
 
 ROOT = Path(__file__).parents[1]
 DEMO = ROOT / 'configs/demo/ssa-da_faster-rcnn_r18_demo.py'
-METHODS = ['da-faster', 'swda', 'htcn', 'ssa-da', 'swda-dadain', 'htcn-dadain']
+METHODS = ['da-faster', 'swda', 'htcn', 'ssa-da', 'swda-dadain', 'htcn-dadain', 'teacher', 'auto']
 CLASSES = ['car', 'person']
 
 NARROW = {
@@ -241,3 +241,7 @@ def run(*command, check=True, cwd=None, **variables):
 
 def method_adapters(method):
     return shipped('method', method).adapters
+
+
+def assert_identical(first, second):
+    torch.testing.assert_close(first, second, atol=0, rtol=0)

@@ -37,8 +37,9 @@ def data(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def shallow(monkeypatch):
-    """ResNet-101 with one block per stage: the same taps and widths."""
-    monkeypatch.setitem(ResNet.arch_settings, 101, (ResNet.arch_settings[101][0], (1, 1, 1, 1)))
+    """The deep ResNets with one block per stage: the same taps and widths."""
+    for depth in (50, 101):
+        monkeypatch.setitem(ResNet.arch_settings, depth, (ResNet.arch_settings[depth][0], (1, 1, 1, 1)))
 
 
 def miniature(path, data, overrides=()):
@@ -78,7 +79,7 @@ def test_names_follow_the_scheme_and_the_index_lists_every_config():
     ]
     assert {model['Name']: ROOT / model['Config'] for model in indexed} == BY_NAME
     for path in LEAVES:
-        assert re.fullmatch(r'[a-z-]+_faster-rcnn_(vgg16|r101|r18)_(demo|[a-z0-9]+-to-[a-z]+)', path.stem)
+        assert re.fullmatch(r'[a-z-]+_faster-rcnn_(vgg16|r101|r50-fpn|r18)_(demo|[a-z0-9]+-to-[a-z]+)', path.stem)
         assert (path.parent / 'README.md').is_file()
 
 

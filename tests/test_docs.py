@@ -94,7 +94,7 @@ def test_distributed(reader):
 
 def test_demo_prints_both_scores(reader, capsys):
     assert main(['demo']) == 0
-    assert re.search(r'source-only +\d+\.\d\n  adapted \(da-faster\) +\d+\.\d\n', capsys.readouterr().out)
+    assert re.search(r'source-only +\d+\.\d\n  adapted \(auto\) +\d+\.\d\n', capsys.readouterr().out)
 
 
 @pytest.mark.parametrize('page', PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -3,7 +3,7 @@ default_scope = 'mmdet'
 
 default_hooks = dict(
     logger=dict(type='LoggerHook', interval=50, log_metric_by_epoch=False),
-    checkpoint=dict(type='CheckpointHook', by_epoch=False, interval=5000, max_keep_ckpts=2),
+    checkpoint=dict(type='AtomicCheckpointHook', by_epoch=False, interval=5000, max_keep_ckpts=2),
     results=dict(type='ResultsHook'),
     visualization=dict(type='DetVisualizationHook'),
 )

@@ -20,3 +20,6 @@ Models:
 - Name: source-only_faster-rcnn_r101_voc-to-comic
   In Collection: Source-only
   Config: configs/source_only/source-only_faster-rcnn_r101_voc-to-comic.py
+- Name: source-only_faster-rcnn_r50-fpn_cityscapes-to-foggy
+  In Collection: Source-only
+  Config: configs/source_only/source-only_faster-rcnn_r50-fpn_cityscapes-to-foggy.py

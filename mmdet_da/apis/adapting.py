@@ -2,13 +2,12 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from ..config_tree import first
 from ..datasets import DomainDataset, class_names, read_labelled
 from ..datasets.demo import write_split
 from ..datasets.overlap import shared_images
@@ -29,7 +28,7 @@ def adapt(
     work_dir: str | Path,
     *,
     test: Paths | None = None,
-    method: str | None = None,
+    method: str = 'auto',
     preset: str | None = None,
     detector: str | Path | None = None,
     checkpoint: str | Path | None = None,
@@ -41,6 +40,7 @@ def adapt(
     seed: int = 0,
     baseline: bool = False,
     resume: bool = False,
+    cfg_options: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Trains a detector for the target domain in ``work_dir``, and returns what its ``results.json`` holds.
 
@@ -48,7 +48,7 @@ def adapt(
         source: Labelled sets, in any format that the readers know.
         target: Folders of images, or labelled sets whose labels are not read.
         test: Labelled sets of the target domain. They are scored after the last step and influence nothing.
-        method: By default ``da-faster``, or ``ssa-da`` for a detector without RoIs.
+        method: A file of ``configs/_base_/methods``, by its name.
         preset: Detector, image size and schedule. By default ``standard`` on a GPU and ``tiny`` without.
         detector: An mmdet config, by path or zoo name, in place of the preset's detector.
         checkpoint: Trained weights of the detector to start from.
@@ -56,11 +56,11 @@ def adapt(
         aliases: From a class name in the files to the name that it should have.
         translated_source: A folder of the source images in the target's look, as HTCN trains on; likewise the target's.
         baseline: Whether to train source-only too, in ``work_dir/source-only``, for the report to compare with.
+        cfg_options: Overrides of the method's composed config by dotted key, as for ``mim train``.
     """
     gpu = torch.cuda.is_available()
     preset = preset or ('standard' if gpu else 'tiny')
     stock = None if detector is None else stock_config(detector)
-    method = method or ('da-faster' if stock is None or first(stock.get('model'), 'roi_head') else 'ssa-da')
     runs = {method: Run(work_dir)}
     if baseline and method != 'source-only':
         runs = {'source-only': Run(Path(work_dir, 'source-only')), **runs}
@@ -76,7 +76,8 @@ def adapt(
             dict(path=_absolute(target), translated=translated_target and _absolute(translated_target)[0]),
             None if test is None else dict(path=_absolute(test), **labelled, test_mode=True),
         )
-        configs = {name: recipe.compose(preset, name, classes, stock, iters, seed) for name in runs}
+        steps = recipe.compose(preset, method, classes, stock, iters, seed).train_cfg.max_iters  # the baseline's too
+        configs = {name: recipe.compose(preset, name, classes, stock, steps, seed) for name in runs}
         _announce(*domains)
         for name, cfg in configs.items():
             # On a CPU the network needs every core, and loading is a small part of a step.
@@ -84,6 +85,8 @@ def adapt(
             if checkpoint is not None:
                 recipe.drop_pretraining(cfg.model)
                 cfg.load_from = _absolute(checkpoint)[0]
+            if name == method:
+                cfg.merge_from_dict(dict(cfg_options or {}))
             place = torch.cuda.get_device_name() if gpu else 'the CPU'
             _say(f'Training {name} with the preset {preset} on {place}: {cfg.train_cfg.max_iters} steps.')
             runs[name].train(cfg, resume)

@@ -1,11 +1,12 @@
 """Loading the shipped configs and users' own."""
 
-from collections.abc import Mapping
+from argparse import Namespace
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import mmdet
-from mmengine.config import Config
+from mmengine.config import Config, DictAction
 
 from ..config_tree import nodes
 from ..errors import InputError, unknown
@@ -30,6 +31,15 @@ def load_config(path: str | Path, options: Mapping[str, Any] | None = None) -> C
             if key in cfg and (node.get('type') in kinds or (node.get('type') == 'DomainDataset' and key in node)):
                 node[key] = cfg[key]
     return cfg
+
+
+def parse_options(options: Sequence[str]) -> dict[str, Any]:
+    """``--cfg-options`` as mmdet reads them."""
+    if malformed := [option for option in options if '=' not in option]:
+        raise InputError(f'--cfg-options takes KEY=VALUE, not {malformed[0]!r}.')
+    parsed = Namespace()
+    DictAction([], 'values')(None, parsed, options)
+    return parsed.values
 
 
 def shipped(kind: str, name: str) -> Config:

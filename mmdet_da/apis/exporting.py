@@ -10,12 +10,13 @@ from mmengine.registry import DefaultScope
 
 from ..config_tree import nodes
 from ..errors import InputError
+from ..files import replacing, write_text
+from ..formats import CHECKPOINT
+from ..models.images import ColourMatch
 from ..upstream.config_text import LiteralConfig
 from ..visualization.pictures import colour
-from .predicting import Predictor, inference_pipeline
+from .predicting import inference_pipeline, load_model
 from .runs import Run
-
-FORMAT_VERSION = 1
 
 
 def export(run: str | Path, out: str | Path) -> list[str]:
@@ -23,11 +24,17 @@ def export(run: str | Path, out: str | Path) -> list[str]:
     folder = Path(out).expanduser()
     if Run(folder).started or ((folder / 'config.py').exists() and not (folder / 'weights.pth').exists()):
         raise InputError(f'{folder} holds a run or a config that the export would overwrite. Choose another folder.')
-    predictor = Predictor(run)
+    cfg = Run(run).config()
     if not Run(run).started:
         raise InputError(f'{run} is an export already.')
-    model, config = predictor.model, predictor.cfg.to_dict()['model']
+    trained_model, classes = load_model(cfg, Run(run).checkpoint())
+    model, config = trained_model.final, cfg.to_dict()['model']
     kept = {name: adapter for name, adapter in model.adapters.items() if adapter.at_inference}
+    for name, adapter in list(kept.items()):
+        if isinstance(adapter, ColourMatch):
+            config['detector']['data_preprocessor'] = kept.pop(name).folded_into(
+                config['detector']['data_preprocessor']
+            )
     if kept:
         config['adapters'] = {name: {**config['adapters'][name], **kept[name].when_exported} for name in kept}
         config['backbone'] = config['detector'].pop('backbone')  # where mmdet's init_detector looks for it
@@ -39,17 +46,15 @@ def export(run: str | Path, out: str | Path) -> list[str]:
     ours = {type(module).__name__ for module in model.detector.modules() if module.__module__.startswith('mmdet_da.')}
     needs = [*kept, *sorted(ours)]
 
-    metainfo = dict(
-        classes=tuple(predictor.classes), palette=[colour(label) for label in range(len(predictor.classes))]
-    )
-    dataset = dict(type='CocoDataset', metainfo=metainfo, test_mode=True, pipeline=inference_pipeline(predictor.cfg))
+    metainfo = dict(classes=tuple(classes), palette=[colour(label) for label in range(len(classes))])
+    dataset = dict(type='CocoDataset', metainfo=metainfo, test_mode=True, pipeline=inference_pipeline(cfg))
     settings: dict[str, Any] = dict(
         default_scope='mmdet',
         model=config,
         test_dataloader=dict(batch_size=1, dataset=dataset),
         visualizer=dict(type='DetLocalVisualizer', name='visualizer'),
     )
-    imports = [name for name in predictor.cfg.get('custom_imports', {}).get('imports', ()) if name != 'mmdet_da']
+    imports = [name for name in cfg.get('custom_imports', {}).get('imports', ()) if name != 'mmdet_da']
     if imports := ['mmdet_da'] * bool(needs) + imports:
         settings['custom_imports'] = dict(imports=imports)
     for node in nodes(settings):
@@ -58,9 +63,7 @@ def export(run: str | Path, out: str | Path) -> list[str]:
 
     folder.mkdir(parents=True, exist_ok=True)
     weights = {key: value.cpu().contiguous() for key, value in weights.items()}
-    torch.save(
-        dict(meta=dict(format_version=FORMAT_VERSION, dataset_meta=metainfo), state_dict=weights),
-        folder / 'weights.pth',
-    )
-    (folder / 'config.py').write_text(f'# {heading}\n{LiteralConfig(settings).pretty_text}', encoding='utf-8')
+    with replacing(folder / 'weights.pth') as partial, partial.open('wb') as file:
+        torch.save(dict(meta=dict(format_version=CHECKPOINT, dataset_meta=metainfo), state_dict=weights), file)
+    write_text(folder / 'config.py', f'# {heading}\n{LiteralConfig(settings).pretty_text}')
     return needs

@@ -1,7 +1,10 @@
 """Running a trained detector on images."""
 
 import json
-from collections.abc import Iterable, Iterator
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -15,62 +18,91 @@ from mmengine.registry import DefaultScope
 from tqdm import tqdm
 
 from ..datasets import read_images
+from ..engine.tuning import computing_in, convert_weights, tune
 from ..errors import InputError
+from ..files import write_text
 from ..upstream.pickled_checkpoints import load_file
 from ..upstream.unreadable_images import run_pipeline
 from ..visualization.pictures import Detection, draw, open_upright
 from .recipe import drop_pretraining
 from .runs import Run
 
+_THREADS = min(os.cpu_count() or 1, 8)
+
 
 def inference_pipeline(cfg: Config) -> list[dict[str, Any]]:
     return [step for step in cfg.test_dataloader.dataset.pipeline if step['type'] != 'LoadAnnotations']
 
 
-class Predictor:
-    """The detector of a run folder or an export, in float32 on the best device."""
+def load_model(cfg: Config, checkpoint: str | Path) -> tuple[Any, list[str]]:
+    """The trained model on the CPU, and its classes."""
+    stored = load_file(checkpoint)
+    drop_pretraining(cfg.model)
+    with DefaultScope.overwrite_default_scope('mmdet'):
+        model = revert_sync_batchnorm(MODELS.build(cfg.model))
+    model.load_state_dict(stored['state_dict'])
+    return model.eval(), list(stored['meta']['dataset_meta']['classes'])
 
-    def __init__(self, run: str | Path) -> None:
+
+class Predictor:
+    """The detector of a run folder or an export, on the best device.
+
+    Args:
+        checkpoint: Another of the run's checkpoints than its last.
+        precision: ``float32``, ``bfloat16`` or ``float16``. By default the quickest that the device computes in.
+    """
+
+    def __init__(self, run: str | Path, checkpoint: str | Path | None = None, precision: str | None = None) -> None:
         self.cfg = Run(run).config()
-        stored = load_file(Run(run).checkpoint())
-        self.classes: list[str] = list(stored['meta']['dataset_meta']['classes'])
-        drop_pretraining(self.cfg.model)
+        model, self.classes = load_model(self.cfg, checkpoint or Run(run).checkpoint())
+        self.model = getattr(model, 'final', model).to(get_device())
+        self.precision = tune(self.model, precision)
+        convert_weights(self.model, self.precision)
         with DefaultScope.overwrite_default_scope('mmdet'):
-            model = revert_sync_batchnorm(MODELS.build(self.cfg.model))
             self.pipeline = Compose(inference_pipeline(self.cfg))
-        model.load_state_dict(stored['state_dict'])
-        self.model = model.to(get_device()).eval()
 
     def __call__(self, image: str | Path) -> list[Detection]:
         """Best first, with boxes in pixels of the upright image."""
         return self.detect(self.prepare(image))
 
+    def each(self, images: Iterable[str | Path]) -> Iterator[list[Detection]]:
+        """The same for many images, of which the next are decoded meanwhile."""
+        return map(self.detect, _ahead(self.prepare, images))
+
     def prepare(self, image: str | Path) -> dict[str, Any]:
-        item = run_pipeline(self.pipeline, dict(img_path=str(image), img_id=0))
+        return self.batched(self.load(image))
+
+    def load(self, image: str | Path) -> dict[str, Any]:
+        return run_pipeline(self.pipeline, dict(img_path=str(image), img_id=0))
+
+    def batched(self, item: dict[str, Any]) -> dict[str, Any]:
         return self.model.data_preprocessor({key: [value] for key, value in item.items()}, False)
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def detect(self, batch: dict[str, Any]) -> list[Detection]:
-        found = self.model(**batch, mode='predict')[0].pred_instances
+        with computing_in(self.precision, self.model):
+            found = self.model(**batch, mode='predict')[0].pred_instances
         rows = zip(found.labels.tolist(), found.scores.tolist(), found.bboxes.tolist(), strict=True)
         detections = [Detection(self.classes[label], label, score, box) for label, score, box in rows]
         return sorted(detections, key=lambda detection: -detection.score)
 
 
-def predict(run: str | Path, images: str | Path, out: str | Path, score: float = 0.3) -> list[dict[str, Any]]:
+def predict(
+    run: str | Path, images: str | Path, out: str | Path, score: float = 0.3, precision: str | None = None
+) -> list[dict[str, Any]]:
     """Writes ``predictions.json`` with every detection, and pictures with those that score ``score`` or more."""
     given, folder = (Path(path).expanduser().absolute() for path in (images, out))
     found = read_images(given, split=None)
     if given.is_dir() and given.resolve().is_relative_to(folder.resolve() / 'pictures'):
         raise InputError(f'The pictures would overwrite the images in {given}. Choose another output folder.')
-    predictor, root = Predictor(run), given if given.is_dir() else given.parent
+    predictor, root = Predictor(run, precision=precision), given if given.is_dir() else given.parent
     # The output folder may lie among the images, with an earlier call's pictures in it.
     places = [p for p in range(len(found)) if given.is_file() or not found.path(p).is_relative_to(folder / 'pictures')]
-    records = []
-    progress = tqdm(places, unit='image', disable=None, leave=False)
-    for place, name in zip(progress, _picture_names(map(found.path, places), root), strict=True):
-        path, (width, height) = found.path(place), found.sizes[place].tolist()
-        detections, picture = predictor(path), folder / 'pictures' / name
+    paths = [found.path(place) for place in places]
+
+    def record(job: tuple[int, str, list[Detection]]) -> dict[str, Any]:
+        place, name, detections = job
+        path, picture, (width, height) = found.path(place), folder / 'pictures' / name, found.sizes[place].tolist()
         if picture.resolve() == path.resolve():
             raise InputError(f'The picture would overwrite the image {path}. Choose another output folder.')
         picture.parent.mkdir(parents=True, exist_ok=True)
@@ -78,9 +110,23 @@ def predict(run: str | Path, images: str | Path, out: str | Path, score: float =
         listed = [
             {'class': d.name, 'score': round(d.score, 4), 'box': [round(x, 2) for x in d.box]} for d in detections
         ]
-        records.append(dict(image=str(path), picture=f'pictures/{name}', width=width, height=height, detections=listed))
-    (folder / 'predictions.json').write_text(json.dumps(records) + '\n', encoding='utf-8')
+        return dict(image=str(path), picture=f'pictures/{name}', width=width, height=height, detections=listed)
+
+    jobs = zip(places, _picture_names(paths, root), predictor.each(paths), strict=True)
+    records = list(tqdm(_ahead(record, jobs), total=len(paths), unit='image', disable=None, leave=False))
+    write_text(folder / 'predictions.json', json.dumps(records) + '\n')
     return records
+
+
+def _ahead(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    """``map`` in other threads, a few items ahead of its reader. ``Executor.map`` would hold every result."""
+    with ThreadPoolExecutor(_THREADS) as pool:
+        waiting: deque[Future[Any]] = deque()
+        for item in items:
+            waiting.append(pool.submit(function, item))
+            if len(waiting) > _THREADS:
+                yield waiting.popleft().result()
+        yield from (future.result() for future in waiting)
 
 
 def _picture_names(paths: Iterable[Path], root: Path) -> Iterator[str]:

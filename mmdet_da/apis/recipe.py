@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from mmdet.registry import MODELS
 from mmengine.config import Config
 
 from ..config_tree import nodes
@@ -20,12 +21,13 @@ def compose(
     cfg, recipe = shipped('preset', preset), shipped('method', method)
     if stock is not None:
         _use_detector(cfg, stock)
-    for_adamw = CONFIGS / '_base_' / 'methods' / 'adamw' / f'{method}.py'
-    if cfg.optim_wrapper.optimizer.type != 'SGD' and for_adamw.is_file():
-        recipe = load_config(for_adamw)
+    # A method may have settings of its own for an optimiser or for a preset.
+    for kind in ('sgd' if cfg.optim_wrapper.optimizer.type == 'SGD' else 'adamw', preset):
+        if (variant := CONFIGS / '_base_' / 'methods' / kind / f'{method}.py').is_file():
+            recipe = load_config(variant)
     cfg.model.adapters = recipe.pop('adapters')
     cfg.merge_from_dict(recipe.to_dict())
-    if not cfg.model.adapters:
+    if not any(MODELS.get(adapter.type).needs_target for adapter in cfg.model.adapters.values()):
         ratio = cfg.train_dataloader.sampler.ratio
         cfg.train_dataloader.batch_size = cfg.train_dataloader.batch_size * ratio[0] // sum(ratio)
         cfg.train_dataloader.sampler.ratio = (1, 0)

@@ -12,6 +12,8 @@ from mmengine.runner import Runner
 
 from ..engine.hooks import ProgressBarHook
 from ..errors import InputError
+from ..files import write_text
+from ..formats import RESULTS, check_version
 from ..upstream.config_text import LiteralConfig
 from .configs import load_config
 
@@ -57,7 +59,9 @@ class Run:
         path = self.folder / 'results.json'
         if not path.is_file():
             raise InputError(f'{self.folder} is not a finished run: it has no results.json.')
-        return json.loads(path.read_bytes())
+        results = json.loads(path.read_bytes())
+        check_version(results, RESULTS, path)
+        return results
 
     def history(self) -> list[dict[str, float]]:
         """The logged training figures by step. Where a resumed run repeated steps, the later record stands."""
@@ -66,11 +70,16 @@ class Run:
         records = {record['step']: record for record in map(json.loads, lines) if 'loss' in record}
         return [records[step] for step in sorted(records)]
 
-    def check_free(self, resume: bool) -> None:
+    def check_unused(self) -> None:
         if self.folder.exists() and not self.folder.is_dir():
             raise InputError(f'{self.folder} is a file, not a folder.')
-        if self.started and not resume:
+        if self.started:
             raise InputError(f'{self.folder} holds a run already. Continue it with --resume, or choose another folder.')
+
+    def check_free(self, resume: bool) -> None:
+        """Whether ``train`` and the report may write here."""
+        if not (resume and self.started):
+            self.check_unused()
         # A run that stopped before its first checkpoint leaves a config that starts again; anyone else's is kept.
         theirs = [name for name in ('config.py', 'results.json', 'report.html') if (self.folder / name).exists()]
         if theirs and not self.started and not any(self.folder.glob('*/vis_data')):
@@ -96,6 +105,6 @@ class Run:
         with quietly():
             runner = Runner.from_cfg(running)
         # Without the folder's name in it, so that training it again leaves this run alone.
-        stored.write_text(text, encoding='utf-8')
+        write_text(stored, text)
         runner.register_hook(ProgressBarHook(cfg.method))
         runner.train()

@@ -7,12 +7,14 @@ from typing import Any
 from mmdet.engine.hooks.utils import trigger_visualization_hook
 from mmdet.evaluation import DumpDetResults
 from mmdet.registry import RUNNERS
-from mmengine.config import Config, DictAction
+from mmengine.config import Config
 from mmengine.runner import Runner
 
+from ..engine.identity import check_resumable
 from ..errors import InputError
 from ..upstream.cpu_ranks import allow_cpu_ranks
-from .configs import load_config
+from .configs import load_config, parse_options
+from .runs import Run
 
 
 def train(args: Namespace) -> None:
@@ -23,14 +25,17 @@ def train(args: Namespace) -> None:
         if 'base_batch_size' not in cfg.get('auto_scale_lr', {}):
             raise InputError('--auto-scale-lr needs auto_scale_lr.base_batch_size in the config.')
         cfg.auto_scale_lr.enable = True
-    if args.resume:
-        cfg.resume = True
-        if args.resume != 'auto':
-            cfg.load_from = args.resume
-        elif Path(cfg.work_dir, 'last_checkpoint').exists():
-            cfg.load_from = None
-        else:
-            cfg.resume = False  # nothing to continue: start, from load_from if there is one
+    run = Run(cfg.work_dir)
+    resume = args.resume or (cfg.get('resume') and (cfg.get('load_from') or 'auto'))
+    if resume == 'auto':  # with nothing to continue it starts, from load_from if there is one
+        resume = run.started and str(run.checkpoint())
+    cfg.resume = bool(resume)
+    if resume:
+        cfg.load_from = resume
+        if '://' not in resume:
+            check_resumable(resume, cfg)
+    else:
+        run.check_unused()
     _runner(cfg).train()
 
 
@@ -43,6 +48,8 @@ def test(args: Namespace) -> None:
         _add_flips(cfg)
     if args.out and not args.out.endswith(('.pkl', '.pickle')):
         raise InputError(f'--out must be a .pkl file, not {args.out}.')
+    if Run(cfg.work_dir).started:  # mmengine would write this config over the run's own
+        cfg.work_dir = str(Path(cfg.work_dir, 'test'))
     runner = _runner(cfg)
     if args.out:
         runner.test_evaluator.metrics.append(DumpDetResults(args.out))
@@ -50,11 +57,7 @@ def test(args: Namespace) -> None:
 
 
 def _config(args: Namespace) -> Config:
-    options = Namespace()
-    if malformed := [option for option in args.cfg_options if '=' not in option]:
-        raise InputError(f'--cfg-options takes KEY=VALUE, not {malformed[0]!r}.')
-    DictAction([], 'values')(None, options, args.cfg_options)
-    cfg = load_config(args.config, options.values)
+    cfg = load_config(args.config, parse_options(args.cfg_options))
     cfg.launcher = args.launcher
     cfg.work_dir = args.work_dir or cfg.get('work_dir') or str(Path('work_dirs', Path(args.config).stem))
     return cfg

@@ -14,6 +14,7 @@ from ..errors import InputError, warn
 from ..seeding import seeded
 from ..upstream.unreadable_images import run_pipeline
 from . import class_names, translations
+from .image_cache import with_cache
 from .image_set import ImageSet
 from .readers import read_images, read_labelled
 
@@ -30,6 +31,7 @@ class DomainDataset(Dataset):
         test_mode: Whether to read the held-out split of a set that has several, and to ignore difficult objects.
         translated: A folder with a CycleGAN translation of each image, to train on beside it.
         quiet: Whether to keep what was read out of the log.
+        cache_gib: The most temporary disk space for resized training images; 0 for no cache.
     """
 
     names_are_known = False
@@ -45,6 +47,7 @@ class DomainDataset(Dataset):
         translated: str | None = None,
         data_root: str = '',
         quiet: bool = False,
+        cache_gib: float = 8,
     ) -> None:
         self.paths = [Path(data_root, part).expanduser() for part in ([path] if isinstance(path, str) else path)]
         self.labelled, self.test_mode = classes is not None, test_mode
@@ -66,6 +69,7 @@ class DomainDataset(Dataset):
             )
         self.metainfo = dict(classes=self.images.classes)
         self.pipeline = Compose(pipeline)
+        self.pipeline.transforms = with_cache(self.pipeline.transforms, 0 if test_mode else cache_gib)
 
     def read(self, path: Path) -> ImageSet:
         return (read_labelled if self.labelled else read_images)(path, 'test' if self.test_mode else 'train')

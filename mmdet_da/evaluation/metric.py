@@ -17,6 +17,8 @@ from .average_precision import RULES, Scene, ap50
 class AP50Metric(BaseMetric):
     """``<rule>/ap50``, the mean over the classes that have objects, and ``<rule>/ap50/<class>``. All are 0 to 100.
 
+    Where a run has two models, the one that is scored comes first, as in ``teacher/coco/ap50``.
+
     The pipeline must load annotations after resizing, as mmdet's test pipelines do.
 
     Args:
@@ -32,6 +34,7 @@ class AP50Metric(BaseMetric):
 
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
         for sample in data_samples:
+            self.prefix = '/'.join(filter(None, (sample.get('predicted_by'), self.rule)))
             found, scores, named = (sample['pred_instances'][k].cpu().numpy() for k in ('bboxes', 'scores', 'labels'))
             parts = [sample.get(key) or {} for key in ('gt_instances', 'ignored_instances')]
             boxes = [part.get('bboxes', torch.zeros(0, 4)).cpu() for part in parts]

@@ -1,8 +1,9 @@
 """The contract between a detector and what adapts it."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, TypeVar
 
@@ -16,6 +17,21 @@ Losses = dict[str, Tensor]
 """Entries with ``loss`` in their name are summed and trained on. The others are only logged."""
 
 FeatureMaps = dict[Domain, FeatureMap]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One domain's images, normalised and padded, with their sizes and boxes."""
+
+    images: Tensor
+    samples: SampleList
+
+    @cached_property
+    def pixels(self) -> FeatureMap:
+        return FeatureMap(self.images, tuple(tuple(sample.img_shape[:2]) for sample in self.samples))
+
+
+Batches = dict[Domain, Batch]
 
 
 @dataclass(frozen=True)
@@ -62,6 +78,10 @@ class Adapter(nn.Module):
     """Whether it belongs at the tap ``roi``, and not on a feature map."""
     reads_rois = False
     """Whether it needs the training RoIs in ``Step.rois``, though its tap is a feature map."""
+    needs_target = True
+    """Whether it works on target images."""
+    burn_in = 0.0
+    """The burn-in that it needs, if the loop is given none."""
 
     def __init__(self, *, tap: str, in_channels: int, loss_weight: float = 1.0) -> None:
         super().__init__()
@@ -88,6 +108,17 @@ class Adapter(nn.Module):
     def loss(self, step: Step) -> Losses:
         """Unweighted losses, once both domains have passed."""
         return {}
+
+
+class ImageAdapter(Adapter):
+    """Attaches at the tap ``image``, ahead of the detector. It runs during burn-in too, on the source alone."""
+
+    def start(self, pairs: Iterable[Batches]) -> None:
+        """Called before a run's first step. ``pairs`` loads an image of each domain at a time, without end."""
+
+    def prepare(self, batches: Batches, step: Step) -> Batches:
+        """The batches that flow on."""
+        return batches
 
 
 Kind = TypeVar('Kind', bound=Adapter)

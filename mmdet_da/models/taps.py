@@ -54,7 +54,7 @@ class Taps:
         site = self.names.get(tap) or self.sites.get(tap.removeprefix('backbone.'))
         if site is None:
             stages = [f'backbone.{path}' for path in self.sites if path.count('.') < 2]
-            raise unknown('tap', tap, [*self.names, 'roi', *stages])
+            raise unknown('tap', tap, ['image', *self.names, 'roi', *stages])
         return site
 
 

@@ -26,6 +26,8 @@ def _float32_outputs(module: nn.Module, args: Any, outputs: Any) -> Any:
 
 def _float32_features(module: nn.Module, args: tuple[Any, ...]) -> tuple[Any, ...]:
     features, *rest = args
+    if not any(type(layer).__module__.startswith('mmcv.') for layer in module.modules()):
+        return [level.float() for level in features], *rest
     return [level.to(torch.float32, memory_format=torch.contiguous_format).contiguous() for level in features], *rest
 
 

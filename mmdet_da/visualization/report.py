@@ -11,6 +11,7 @@ import jinja2
 
 from . import charts
 
+_CLASSES_SHOWN = 9
 _SHAPES_THE_SCORE = (
     'ap_rule',
     'test',
@@ -48,8 +49,18 @@ class RunSummary:
         return list(self.history[-1]) if self.history else []
 
     @property
+    def adapter_losses(self) -> dict[str, list[str]]:
+        """The terms of each adapter that has a loss."""
+        by_adapter: dict[str, list[str]] = {}
+        for term in self.terms:
+            adapter, _, own = term.partition('/')[0].partition('.')
+            if 'loss' in own:
+                by_adapter.setdefault(adapter, []).append(term)
+        return by_adapter
+
+    @property
     def detection_loss(self) -> tuple[list[float], list[float]]:
-        adapters = [term for term in self.terms if term.endswith('.loss')]
+        adapters = [term for terms in self.adapter_losses.values() for term in terms]
         steps = [record['step'] for record in self.history]
         return steps, [record['loss'] - sum(record.get(term, 0) for term in adapters) for record in self.history]
 
@@ -100,7 +111,7 @@ def _training(run: RunSummary) -> list[dict[str, str]]:
     if not run.history:
         return []
     losses = {'detection': run.detection_loss}
-    losses.update({term.removesuffix('.loss'): run.series(term) for term in run.terms if term.endswith('.loss')})
+    losses.update({name: run.series(*terms) for name, terms in run.adapter_losses.items()})
     _, values = losses['detection']
     start, end = values[0], _late(values)
     reading = 'it learnt the source labels' if end < 0.9 * max(values) else 'it has hardly fallen, so train for longer'
@@ -115,6 +126,10 @@ def _training(run: RunSummary) -> list[dict[str, str]]:
         panels.append(
             dict(chart=charts.curves(accuracies, 'discriminator accuracy, %', chance=50), text=_verdict(late))
         )
+    if boxes := {term.partition('/')[2]: run.series(term) for term in run.terms if '.boxes/' in term}:
+        most = dict(sorted(boxes.items(), key=lambda item: -item[1][1][-1])[:_CLASSES_SHOWN])
+        text = 'What the teacher labels in the target. A class near zero is rare there, or is not being found.'
+        panels.append(dict(chart=charts.curves(most, 'pseudo-boxes per image'), text=text))
     return panels
 
 

@@ -29,6 +29,8 @@ def test_a_zoo_detector_trains_with_every_adapter_that_suits_it_and_predicts(nam
     cfg.model.adapters.update(
         {key: adapter for key, adapter in more.items() if name in TWO_STAGE or adapter.tap != 'roi'}
     )
+    cfg.model.adapters.update(method_adapters('auto'))
+    cfg.model.adapters.teacher.thresholds = (0, 0) if 'r18' in name else (0.15, 0.8)
     cfg.merge_from_dict({f'model.adapters.style{block}.max_channels': 16 for block in (3, 4, 5)})
     if name in TWO_STAGE:
         cfg.model.detector.train_cfg.rpn_proposal.max_per_img = cfg.model.detector.test_cfg.rpn.max_per_img = 8
@@ -44,6 +46,7 @@ def test_a_zoo_detector_trains_with_every_adapter_that_suits_it_and_predicts(nam
     total.backward()
     assert total.isfinite()
     assert {'style3.loss', 'attention5.loss', 'weak.acc_mixed', 'content.loss', 'style_consistency.loss'} <= set(terms)
+    assert any(term.startswith('teacher.') and 'loss' in term for term in terms)
     assert [key for key, weight in model.named_parameters() if weight.requires_grad and weight.grad is None] == []
     with torch.no_grad():
         found = model.eval().test_step(batch(1, 0))[0].pred_instances

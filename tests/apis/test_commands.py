@@ -144,7 +144,9 @@ def test_a_users_checkpoint_is_the_start_and_keeps_its_class_order(trained, doma
         ['person', 'car'],
         str(Path('mine/weights.pth').absolute()),
     )
-    torch.testing.assert_close(Predictor('run').model.detector.state_dict(), stored['state_dict'], atol=1e-3, rtol=0)
+    torch.testing.assert_close(
+        Predictor('run', precision='float32').model.detector.state_dict(), stored['state_dict'], atol=1e-3, rtol=0
+    )
     assert 'AP cannot be computed' in Path('run/report.html').read_text()
 
 
@@ -169,6 +171,7 @@ def test_predict_writes_inside_its_folder_and_keeps_namesakes_apart(trained, tmp
 @pytest.mark.parametrize(
     ('method', 'needs'),
     [
+        ('auto', []),
         ('da-faster', []),
         ('ssa-da', ['attention4', 'attention5']),
         ('htcn-dadain', ['context', 'middle', 'strong', 'weak']),
@@ -192,10 +195,12 @@ def test_exports_give_the_runs_boxes_in_mmdets_own_interfaces(method, needs, dom
     assert all('.gate.' in key for key in stored['state_dict'] if 'attention' in key)
 
     image = str(domains['test'].parent / 'images/01.png')
-    expected = torch.tensor([found.box for found in Predictor('run')(image)])
+    expected = torch.tensor([found.box for found in Predictor('run', precision='float32')(image)])
     assert len(expected)
     files = 'export/config.py', 'export/weights.pth'
-    torch.testing.assert_close(torch.tensor([found.box for found in Predictor('export')(image)]), expected)
+    torch.testing.assert_close(
+        torch.tensor([found.box for found in Predictor('export', precision='float32')(image)]), expected
+    )
     torch.testing.assert_close(
         inference_detector(init_detector(*files, device='cpu'), image).pred_instances.bboxes, expected
     )
@@ -216,7 +221,7 @@ inferencer = DetInferencer('export/config.py', 'export/weights.pth', device='cpu
 json.dump(inferencer(sys.argv[1])['predictions'], open('found.json', 'w'))
 """
     run(sys.executable, '-c', program, image)
-    expected = [found.box for found in Predictor(trained[0] / 'source-only')(image)]
+    expected = [found.box for found in Predictor(trained[0] / 'source-only', precision='float32')(image)]
     torch.testing.assert_close(json.loads(Path('found.json').read_text())[0]['bboxes'], expected)
 
 

@@ -1,26 +1,28 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 import torch
 from mmcv.transforms import LoadImageFromFile
-from support import METHODS, narrow_config
+from mmengine.config import Config
+from mmengine.hooks import Hook
+from mmengine.runner import Runner
+from support import METHODS, assert_identical, narrow_config, write_coco
 
 from mmdet_da import InputError
-from mmdet_da.apis.runs import Run
-from mmdet_da.engine.loop import Diverged
+from mmdet_da.apis.runs import Run, quietly
+from mmdet_da.config_tree import nodes
 from mmdet_da.engine.schedule import Ramp, Schedule
+from mmdet_da.errors import Diverged
+from mmdet_da.models.images.thresholds import ClassThresholds
 
 
 def train(name, cfg, resume=False):
     run = Run(name)
     run.train(cfg, resume)
     return torch.load(run.checkpoint(), weights_only=True)['state_dict']
-
-
-def assert_identical(first, second):
-    torch.testing.assert_close(first, second, atol=0, rtol=0)
 
 
 @pytest.mark.parametrize('method', METHODS)
@@ -37,7 +39,7 @@ def test_target_labels_never_reach_training(method, domains):
         assert_identical(train(name, narrow_config(method, 2, dict(source=domains['source'], target=target))), true)
 
 
-@pytest.mark.parametrize(('method', 'workers', 'stop'), [('ssa-da', 0, 1), ('htcn-dadain', 2, 3)])
+@pytest.mark.parametrize(('method', 'workers', 'stop'), [('ssa-da', 0, 1), ('htcn-dadain', 2, 3), ('auto', 0, 3)])
 def test_resume_is_exact_and_decodes_no_skipped_image(method, workers, stop, domains, monkeypatch):
     options = {
         'default_hooks.checkpoint': dict(interval=1, max_keep_ckpts=9),
@@ -104,3 +106,61 @@ def test_logs_reach_other_back_ends(domains):
     )
     events = accumulator.EventAccumulator(str(next(Path('run').glob('*/vis_data'))))
     assert {'style3.acc_target', 'coco/ap50'} <= set(events.Reload().Tags()['scalars'])
+
+
+class Smooth(Hook):
+    """Puts a loss that is a plain mean over images in place of the detector's, which samples anchors at random."""
+
+    def before_backward(self, runner, step, losses):
+        losses.clear()
+        losses['loss_smooth'] = step.maps[runner.model.adapters.seen]['source'].values.square().mean()
+
+
+def test_accumulation_matches_the_larger_batch_in_weights_schedule_and_teacher(tmp_path):
+    square = dict(source=write_coco(tmp_path / 'a'), target=write_coco(tmp_path / 'b', seed=1))
+    results = []
+    for passes in (1, 2):
+        options = {
+            'model.adapters': dict(view=None, seen=dict(type='LocalDiscriminatorNeck', tap='block4')),
+            'model.adapters.teacher.thresholds': (0.1, 0.8),
+            'train_cfg': dict(burn_in=0, reversal='linear'),
+            'train_dataloader.batch_size': 8 // passes,
+            'optim_wrapper': dict(accumulative_counts=passes, precision='float32', optimizer=dict(type='SGD', lr=1)),
+        }
+        cfg = narrow_config('teacher', 4, square, **options)
+        for node in nodes(cfg.train_dataloader):
+            if node.get('type') == 'Resize':
+                node['keep_ratio'] = False
+        with quietly():
+            runner = Runner.from_cfg(Config(dict(cfg.to_dict(), work_dir=f'run{passes}', experiment_name=f'a{passes}')))
+        runner.register_hook(Smooth())
+        runner.train()
+        logged = [
+            [record[key] for key in ('step', 'lr', 'reversal', 'loss')] for record in Run(f'run{passes}').history()
+        ]
+        results.append((runner.model.state_dict(), logged))
+    torch.testing.assert_close(*results, atol=1e-5, rtol=1e-4)
+    weights, logged = results[1]
+    assert logged[-1][-1] < 0.9 * logged[0][-1]
+    assert weights['adapters.teacher.thresholds.updates'] == 4
+
+
+def test_a_collapse_is_recorded_and_pseudo_boxes_are_logged_by_class(domains, monkeypatch):
+    monkeypatch.setattr(ClassThresholds, 'collapsed', lambda self: self.updates == 1)
+    train('run', narrow_config('teacher', 4, domains, **{'train_cfg.burn_in': 1}))
+    results, history = Run('run').results(), Run('run').history()
+    assert (results['collapsed_steps'], results['protocol']['model']) == (1, 'teacher')
+    assert {'teacher.boxes/car', 'teacher.threshold/person'} <= history[-1].keys() - history[0].keys()
+    log = next(Path('run').glob('*/*.log')).read_text()
+    assert 'collapsed at step 3' in log
+    assert 'teacher/coco/ap50' in log
+
+
+def test_validation_without_labels_says_so_and_prints_no_nan(domains):
+    cfg = narrow_config('source-only', 1, domains)
+    cfg.val_dataloader.dataset.update(path=str(domains['target'].parent / 'images'), classes=None)
+    train('run', cfg)
+    log = next(Path('run').glob('*/*.log')).read_text()
+    assert 'AP cannot be computed' in log
+    assert not re.search(r'\bnan\b', log, re.I)
+    assert Run('run').results()['ap50'] is None

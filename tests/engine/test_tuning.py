@@ -6,7 +6,7 @@ from mmengine.optim import build_optim_wrapper
 from support import METHODS, all_losses, batch, narrow_config, narrow_model
 
 from mmdet_da.engine.tuning import best_precision
-from mmdet_da.models.detectors.passes import recording
+from mmdet_da.models.recording import recording
 
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason='needs a GPU')
 
@@ -39,18 +39,20 @@ def test_mixed_precision_gives_float32_losses_close_to_plain_ones(method, device
     assert all(parameter.isfinite().all() for parameter in tuned.parameters())
 
 
-def test_boxes_are_never_rounded_to_half_precision():
-    model = narrow_model('ssa-da')
+@pytest.mark.parametrize('aligned', [True, False])
+def test_boxes_are_never_rounded_to_half_precision(aligned):
+    """mmcv's own operator stays where it is not ``aligned``, and needs NCHW."""
+    model = narrow_model('ssa-da', **{'model.detector.roi_head.bbox_roi_extractor.roi_layer.aligned': aligned})
     wrapper, pooled = wrap(model, precision='bfloat16'), []
     for layer in model.detector.roi_head.bbox_roi_extractor.roi_layers:
         layer.register_forward_pre_hook(lambda _, args: pooled.append(args))
     with recording(dict(backbone=model.detector.backbone)) as seen:
         step(model, wrapper, batch())
-    assert seen['backbone'][0].dtype == torch.bfloat16
+    assert seen['backbone'].output[0].dtype == torch.bfloat16
     assert pooled
     for features, rois in pooled:
         assert features.dtype == rois.dtype == torch.float32
-        assert features.is_contiguous()
+        assert aligned or features.is_contiguous()
 
 
 def test_bfloat16_gradients_are_right_on_a_map_one_position_wide():

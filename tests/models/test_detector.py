@@ -8,7 +8,7 @@ from support import all_losses, batch, narrow_config, narrow_model
 
 from mmdet_da import InputError
 from mmdet_da.models.backbones import VGG16, VGG16BBoxHead
-from mmdet_da.models.detectors.passes import recording
+from mmdet_da.models.recording import recording
 from mmdet_da.models.taps import Taps
 from mmdet_da.models.weights import ImageNetWeights
 
@@ -59,7 +59,7 @@ def test_attention_feeds_the_next_block_at_inference():
     backbone = model.detector.backbone
     with recording({'next': backbone.layer3[0]}) as seen:
         model.extract_feat(images)
-    torch.testing.assert_close(seen['next'], backbone.layer3[0](0.95 * backbone(images)[0]))
+    torch.testing.assert_close(seen['next'].output, backbone.layer3[0](0.95 * backbone(images)[0]))
 
 
 def test_a_stock_checkpoint_loads_and_a_foreign_one_is_refused():

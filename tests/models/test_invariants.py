@@ -6,7 +6,7 @@ from mmdet.registry import MODELS
 from support import METHODS, all_losses, batch, method_adapters, narrow_config, narrow_model
 
 from mmdet_da.models import FeatureMap, Step, Strength
-from mmdet_da.models.detectors.passes import recording
+from mmdet_da.models.recording import recording
 
 pytestmark = pytest.mark.parametrize('method', METHODS)
 
@@ -60,11 +60,16 @@ def test_any_batch_gives_finite_losses_and_a_gradient_for_every_parameter(method
     ] == []
 
 
+def reseed(*_):
+    torch.manual_seed(5)
+
+
 def test_off_means_off(method):
     adapters = {
         name: dict(adapter, loss_weight=0, **({'reweigh': False} if 'reweigh' in adapter else {}))
         for name, adapter in method_adapters(method).items()
-        if adapter.type not in ('SpatialAttentionNeck', 'ContextVectors', 'DAdaIN', 'LocalContentAlignment')
+        if adapter.type
+        not in ('SpatialAttentionNeck', 'ContextVectors', 'DAdaIN', 'LocalContentAlignment', 'StrongView')
     }
     model = narrow_model(method, **{'model.adapters': dict(adapters, _delete_=True)})
     for adapter in model.adapters.values():
@@ -72,7 +77,8 @@ def test_off_means_off(method):
     stock = MODELS.build(narrow_config(method).model.detector).train()
     stock.load_state_dict(model.detector.state_dict())
     for network, data in ((model, batch(2, 2)), (stock, batch(2, 0))):
-        torch.manual_seed(5)
+        # The last pass through the backbone is the source's, and its anchors and RoIs are then sampled alike.
+        getattr(network, 'detector', network).backbone.register_forward_pre_hook(reseed)
         network.parse_losses(all_losses(network, data))[0].backward()
     for ours, theirs in zip(model.detector.parameters(), stock.parameters(), strict=True):
         torch.testing.assert_close(ours.grad, theirs.grad, atol=1e-7, rtol=1e-5)
@@ -80,10 +86,12 @@ def test_off_means_off(method):
 
 def test_inference_runs_only_what_the_method_keeps(method):
     model = narrow_model(method).eval()
-    with recording(dict(model.adapters.named_modules())) as ran:
+    with recording(dict(model.final.adapters.named_modules())) as ran:
         model.test_step(batch(1, 0))
     kept = {
         'da-faster': set(),
+        'teacher': set(),
+        'auto': set(),
         'swda': {'strong', 'weak', 'context'},
         'htcn': {'strong', 'middle', 'weak', 'context'},
         'ssa-da': {'attention4', 'attention5'},

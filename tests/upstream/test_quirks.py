@@ -1,4 +1,6 @@
 import os
+import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -17,20 +19,28 @@ class MakesFolder:
         return os.mkdir, ('ran',)
 
 
-@pytest.mark.skipif(torch.__version__ < '2.6', reason='older torch loads as mmengine always did')
-def test_checkpoints_with_mmengines_log_history_load_without_running_code():
+@pytest.mark.parametrize('zipped', [True, False])
+def test_checkpoints_with_mmengines_log_history_load_without_running_code(zipped, monkeypatch):
     stored = dict(state_dict=dict(w=torch.ones(2)), message_hub=dict(loss=HistoryBuffer([0.5], [1])))
-    torch.save(stored, 'published.pth')
-    assert CheckpointLoader.load_checkpoint('published.pth')['state_dict']['w'].tolist() == [1, 1]
-    with pytest.raises(Exception, match='Weights only load failed'):
-        torch.load('published.pth')
+    stored['meta'] = dict(config='import os; os.mkdir("ran")')
+    torch.save(stored, 'published.pth', _use_new_zipfile_serialization=zipped)
+    torch.save(dict(stored, extra=MakesFolder()), 'code.pth', _use_new_zipfile_serialization=zipped)
+    loaded = CheckpointLoader.load_checkpoint('published.pth')
+    assert (loaded['state_dict']['w'].tolist(), loaded['meta']) == ([1, 1], {})
 
-    torch.save(dict(stored, extra=MakesFolder()), 'code.pth')
+    monkeypatch.setenv('TORCH_HOME', 'hub')
+    monkeypatch.setattr(torch.hub, 'download_url_to_file', lambda url, path, progress: shutil.copy('code.pth', path))
+    for name in ('code.pth', 'https://example.invalid/code.pth'):
+        with suppress(InputError):
+            CheckpointLoader.load_checkpoint(name)
+    assert Path('hub/hub/checkpoints/code.pth').is_file()
+    assert not Path('ran').exists()
+
     Path('short.pth').write_bytes(Path('published.pth').read_bytes()[:500])
-    for name in ('code.pth', 'short.pth'):
+    torch.jit.script(torch.nn.ReLU()).save('script.pth')
+    for name in ('short.pth', 'script.pth'):
         with pytest.raises(InputError, match=name):
             CheckpointLoader.load_checkpoint(name)
-    assert not Path('ran').exists()
 
 
 def test_names_in_a_dumped_config_stay_text(tmp_path):

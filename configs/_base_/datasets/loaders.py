@@ -20,5 +20,5 @@ val_dataloader = test_dataloader = dict(
     dataset=dict(type='DomainDataset', test_mode=True, pipeline=[load, resize, labels, pack]),
 )
 val_evaluator = test_evaluator = dict(type='AP50Metric', rule='voc07')
-val_cfg, test_cfg = dict(type='ValLoop'), dict(type='TestLoop')
+val_cfg, test_cfg = dict(type='TunedValLoop'), dict(type='TunedTestLoop')
 del load, resize, labels, flip, pack

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags
 
 from ...errors import InputError
 from ..image_set import ImageSet
+from .limits import open_image
 
 Box = tuple[str, float, float, float, float, bool]
 """Class name, x1, y1, x2, y2, ignored."""
@@ -90,11 +91,11 @@ def assemble(
 def _upright(entry: Entry, path: Path) -> tuple[tuple[int, int], Sequence[Box]]:
     """The image's size as a viewer shows it, and its boxes in that frame."""
     try:
-        with Image.open(path) as image:
+        with open_image(path) as image:
             stored = image.size
             # Asking a PNG that has shown no EXIF data so far would decode it.
             orientation = image.getexif().get(ExifTags.Base.Orientation, 1) if 'exif' in image.info else 1
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+    except (OSError, SyntaxError) as error:
         raise InputError(f'{path}: not a readable image ({error}).') from None
     width, height = stored[::-1] if orientation in (5, 6, 7, 8) else stored
     boxes = entry.boxes

@@ -10,13 +10,13 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 from scipy.ndimage import find_objects
 
 from ...errors import InputError, unknown
 from ..image_set import ImageSet
 from .assembly import Box, Entry, assemble
 from .files import parsing, walk
+from .limits import open_image
 from .splits import Split
 
 CLASSES = {24: 'person', 25: 'rider', 26: 'car', 27: 'truck', 28: 'bus', 31: 'train', 32: 'motorcycle', 33: 'bicycle'}
@@ -78,7 +78,7 @@ def cache_folder() -> Path:
 
 def _measure(path: Path) -> tuple[Sequence[int], list[Box]]:
     """A map's size, and its regions with whether each is a group: 26001 is a car, and 26 a group of cars."""
-    with parsing(path, 'PNG'), Image.open(path) as image:
+    with parsing(path, 'PNG'), open_image(path) as image:
         ids = np.asarray(image).astype(np.int32)
     boxes: list[Box] = []
     for number, extent in enumerate(find_objects(ids), start=1):

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ...errors import InputError
+from .limits import FILE_BYTES, check_size
 
 IMAGE_SUFFIXES = ('.jpg', '.jpeg', '.jfif', '.png', '.bmp', '.tif', '.tiff', '.webp')
 
@@ -27,7 +28,8 @@ def list_images(folder: Path) -> list[Path]:
     return list(walk(folder, IMAGE_SUFFIXES))
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = FILE_BYTES) -> str:
+    check_size(path, limit)
     try:
         return path.read_text(encoding='utf-8-sig')
     except UnicodeDecodeError as error:
@@ -47,5 +49,7 @@ def parsing(path: Path, format: str) -> Iterator[None]:
         raise
     except KeyError as error:
         raise InputError(f'{path}: not valid {format}: {error} is missing.') from None
-    except (ValueError, TypeError, AttributeError, IndexError, SyntaxError, RecursionError, OSError) as error:
+    except RecursionError:
+        raise InputError(f'{path}: nested more deeply than any {format} file of labels.') from None
+    except (ValueError, TypeError, AttributeError, IndexError, SyntaxError, OverflowError, OSError) as error:
         raise InputError(f'{path}: not valid {format}, or cut short: {error}.') from None

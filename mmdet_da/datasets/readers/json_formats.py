@@ -10,6 +10,7 @@ from ...errors import InputError
 from ..image_set import ImageSet
 from .assembly import Box, Entry, assemble
 from .files import parsing, read_text
+from .limits import SET_BYTES
 from .locate import locate
 
 # BDD100K renamed some classes in 2020, and has others that are neither a hit nor a miss.
@@ -26,7 +27,7 @@ def is_labels(path: Path) -> bool:
 
 def read(path: Path, labels: bool) -> ImageSet:
     with parsing(path, 'JSON'):
-        document = json.loads(read_text(path), object_hook=_compact)
+        document = json.loads(read_text(path, SET_BYTES), object_hook=_compact)
     if isinstance(document, dict) and 'frames' not in document:
         with parsing(path, 'COCO'):
             return _read_coco(path, document, labels)

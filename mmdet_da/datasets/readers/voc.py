@@ -8,6 +8,7 @@ from ...errors import InputError
 from ..image_set import ImageSet
 from .assembly import Box, Entry, assemble
 from .files import list_images, parsing, read_lines, walk
+from .limits import check_nesting, check_size
 from .locate import locate
 from .splits import NAMES, Split, of_split
 
@@ -70,7 +71,7 @@ def _parse(path: Path, ignore_difficult: bool) -> tuple[Entry, bool]:
     boxes: list[Box] = []
     decimals = False
     with parsing(path, 'Pascal VOC XML'):
-        document = ElementTree.parse(path).getroot()
+        document = _document(path)
         for element in document.findall('object'):
             corners = element.find('bndbox')
             texts = [_text(corners, key) for key in ('xmin', 'ymin', 'xmax', 'ymax')]
@@ -80,6 +81,16 @@ def _parse(path: Path, ignore_difficult: bool) -> tuple[Entry, bool]:
             boxes.append((_text(element, 'name'), x1, y1, x2, y2, difficult and ignore_difficult))
         size = Entry.stated(*(document.findtext(f'size/{side}', '').strip() for side in ('width', 'height')))
     return Entry(document.findtext('filename', '').strip() or path.stem, boxes, size), decimals
+
+
+def _document(path: Path) -> ElementTree.Element:
+    check_size(path)
+    depth = 0
+    with path.open('rb') as file:
+        for event, element in ElementTree.iterparse(file, ('start', 'end')):  # noqa: B007
+            depth += 1 if event == 'start' else -1
+            check_nesting(path, depth)
+    return element  # the root ends last
 
 
 def _text(element: ElementTree.Element | None, key: str) -> str:

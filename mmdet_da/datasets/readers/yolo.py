@@ -9,6 +9,7 @@ from ...errors import InputError
 from ..image_set import ImageSet
 from .assembly import Box, Entry, assemble
 from .files import list_images, parsing, read_lines, read_text, walk
+from .limits import check_nesting
 from .locate import locate
 from .splits import NAMES, Split, of_split
 
@@ -43,7 +44,8 @@ def read(path: Path, split: Split, labels: bool) -> ImageSet:
     if path.suffix.lower() == '.txt' and path != naming:
         images = _listed(path)
     else:
-        images = _declared(settings, folder, split) if naming.parent == folder else []
+        with parsing(naming, 'YOLO settings'):
+            images = _declared(settings, folder, split) if naming.parent == folder else []
         pictures = _twin(folder, 'labels', 'images')
         images = images or [*of_split(list_images(pictures), pictures, split)]
     if not labels:
@@ -75,7 +77,11 @@ def _inside(path: Path, folder: Path) -> bool:
 
 def _settings(path: Path) -> dict[str, Any]:
     try:
-        settings = yaml.load(read_text(path), yaml.BaseLoader)  # everything is text: a class may be called "no"
+        text, depth = read_text(path), 0
+        for event in yaml.parse(text, yaml.BaseLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            check_nesting(path, depth)
+        settings = yaml.load(text, yaml.BaseLoader)  # everything is text: a class may be called "no"
     except yaml.YAMLError as error:
         raise InputError(f'{path}: not valid YAML: {error}') from None
     if not isinstance(settings, dict) or not isinstance(settings.get('names'), dict | list):

@@ -57,18 +57,25 @@ class DualDomainSampler(Sampler):
 
     def __iter__(self) -> Iterator[Draw]:
         rounds, into_round = divmod(self.position, sum(self.ratio))
-        streams = [self._stream(domain, rounds * share) for domain, share in enumerate(self.ratio)]
+        streams = [
+            self._stream(domain, rounds * share * self.ranks + self.rank, self.ranks)
+            for domain, share in enumerate(self.ratio)
+        ]
         pattern = [stream for stream, share in zip(streams, self.ratio, strict=True) for _ in range(share)]
         return islice((next(stream) for _ in count() for stream in pattern), into_round, None)
+
+    def survey(self) -> Iterator[tuple[Draw, ...]]:
+        """An index of each domain at a time, the same on every rank."""
+        return zip(*(self._stream(domain, 0, 1) for domain, size in enumerate(self.sizes) if size), strict=True)
 
     def __len__(self) -> int:
         """A rank's indices in one pass over the source."""
         return math.ceil(self.sizes[0] / self.ranks / self.ratio[0]) * sum(self.ratio)
 
-    def _stream(self, domain: int, drawn: int) -> Iterator[Draw]:
+    def _stream(self, domain: int, start: int, stride: int) -> Iterator[Draw]:
         first, size = sum(self.sizes[:domain]), self.sizes[domain]
         shuffled = None
-        for place in count(drawn * self.ranks + self.rank, self.ranks):
+        for place in count(start, stride):
             epoch, offset = divmod(place, size)
             if epoch != shuffled:
                 shuffled, order = epoch, np.random.default_rng([self.seed, domain, epoch]).permutation(size)

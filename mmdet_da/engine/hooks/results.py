@@ -13,8 +13,9 @@ from mmengine.runner import Runner
 from ...config_tree import first
 from ...datasets import DomainDataset
 from ...datasets.overlap import shared_images
-
-FORMAT_VERSION = 1
+from ...errors import warn
+from ...files import write_text
+from ...formats import RESULTS
 
 
 @HOOKS.register_module()
@@ -36,6 +37,10 @@ class ResultsHook(Hook):
         started, self.clock = self.clock, time.perf_counter()
         hub = runner.message_hub
         hub.update_info('train_seconds', hub.get_info('train_seconds', 0.0) + self.clock - started)
+        if any(value for term, value in (outputs or {}).items() if term.endswith('.collapsed')):
+            if not hub.get_info('collapsed_steps'):
+                warn(f'The teacher has collapsed at step {runner.iter + 1}. Self-training pauses until it recovers.')
+            hub.update_info('collapsed_steps', hub.get_info('collapsed_steps', 0) + 1)
 
     def after_val_epoch(self, runner: Runner, metrics: dict[str, float] | None = None) -> None:
         self.metrics, self.clock = dict(metrics or {}), time.perf_counter()
@@ -47,11 +52,14 @@ class ResultsHook(Hook):
         test = runner.val_loop and runner.val_dataloader.dataset
         results = self._results(runner, dict(trained_on, test=test), hub.get_info('last_ckpt'))
         results['train_seconds'] = round(hub.get_info('train_seconds'), 1)
+        results['collapsed_steps'] = hub.get_info('collapsed_steps', 0)
         results['protocol'].update(
             checkpoint_choice='the last step',
             weights=hub.get_info('first_weights'),
             steps=runner.max_iters,
-            batch_size=runner.train_dataloader.batch_size * runner.world_size,
+            batch_size=runner.train_dataloader.batch_size
+            * runner.world_size
+            * runner.optim_wrapper._accumulative_counts,
             precision=getattr(runner.optim_wrapper, 'precision', None),
             test_images_trained_on={
                 name: len(shared_images(domain.images, test.images))
@@ -69,21 +77,20 @@ class ResultsHook(Hook):
         _write(results, runner.log_dir)
 
     def _results(self, runner: Runner, splits: dict[str, Any], checkpoint: str | None) -> dict[str, Any]:
-        rule = next(
-            (key.removesuffix('/ap50') for key in self.metrics if key.count('/') == 1 and key.endswith('/ap50')), None
-        )
+        prefix = next((key.removesuffix('/ap50') for key in self.metrics if key.endswith('/ap50')), None)
         classes = list((splits.get('source') or splits['test']).metainfo['classes'])
         described = {name: _describe(data) for name, data in splits.items()}
         backbone = first(runner.cfg.model, 'backbone') or {}
         return dict(
-            format_version=FORMAT_VERSION,
+            format_version=RESULTS,
             method=runner.cfg.get('method'),
-            ap50=self.metrics.get(f'{rule}/ap50'),
-            per_class={name: self.metrics.get(f'{rule}/ap50/{name}') for name in classes if rule},
+            ap50=self.metrics.get(f'{prefix}/ap50'),
+            per_class={name: self.metrics.get(f'{prefix}/ap50/{name}') for name in classes if prefix},
             checkpoint=checkpoint,
             train_seconds=None,
             protocol=dict(
-                ap_rule=rule,
+                ap_rule=prefix and prefix.rpartition('/')[2],
+                model=next((part.role for part in runner.model.modules() if hasattr(part, 'role')), None) or 'detector',
                 splits=described,
                 classes=classes,
                 fog_level=(described['test'] or described.get('target') or {}).get('fog_level'),
@@ -106,4 +113,4 @@ def _describe(data: Any) -> dict[str, Any] | None:
 
 
 def _write(results: dict[str, Any], folder: str) -> None:
-    Path(folder, 'results.json').write_text(json.dumps(results, indent=2) + '\n', encoding='utf-8')
+    write_text(Path(folder, 'results.json'), json.dumps(results, indent=2) + '\n')

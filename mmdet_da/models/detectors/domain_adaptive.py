@@ -1,6 +1,6 @@
 """Any stock detector plus named adapters."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from typing import Any, cast
 
@@ -11,8 +11,9 @@ from mmdet.structures import DetDataSample, SampleList
 from torch import Tensor, nn
 
 from ...errors import InputError
-from ..adapter import Adapter, Losses, Step, Strength
+from ..adapter import Adapter, Batch, Batches, ImageAdapter, Losses, Step, Strength
 from ..features import Domain
+from ..images import MeanTeacher, MovingAverage
 from ..taps import Site, Taps, box_head
 from .passes import Pass
 from .preprocessor import DualDomainPreprocessor
@@ -51,8 +52,26 @@ class DomainAdaptiveDetector(BaseDetector):
         for name, config in sorted((adapters or {}).items()):
             if config is not None:
                 self.attach(name, config)
-        for adapter in self._running(at_inference=False):
+        for adapter in sorted(self.adapters.values(), key=lambda adapter: adapter.order):
             adapter.link(self.adapters, self.detector)
+        if sum(isinstance(adapter, MovingAverage) for adapter in self.adapters.values()) > 1:
+            raise InputError('A model has one moving average or teacher at most.')
+        if self.average:
+            self.average.model = deepcopy(self).requires_grad_(False).eval()
+
+    @property
+    def average(self) -> MovingAverage | None:
+        return next((adapter for adapter in self.adapters.values() if isinstance(adapter, MovingAverage)), None)
+
+    @property
+    def final(self) -> 'DomainAdaptiveDetector':
+        """The model that predicts and is exported."""
+        return self.average.model if self.average and self.average.model and self.average.predicts else self
+
+    @property
+    def role(self) -> str | None:
+        """Which model ``final`` is, where there are two."""
+        return None if not self.average else self.average.role if self.average.predicts else 'student'
 
     def attach(self, name: str, config: Mapping[str, Any]) -> Adapter:
         """Builds an adapter to the width of its tap."""
@@ -60,29 +79,46 @@ class DomainAdaptiveDetector(BaseDetector):
             raise InputError(f'An adapter cannot be named {name!r}: the name is taken, or has "loss" or a dot in it.')
         if 'tap' not in config or 'type' not in config:
             raise InputError(f'The adapter {name!r} needs a type and a tap, and has only {", ".join(config)}.')
-        self._taps = self._taps or Taps(self.detector.backbone)
-        site = None if config['tap'] == 'roi' else self._taps[config['tap']]
-        channels = site.channels if site else box_head(self.detector)[1].fc_cls.in_features
+        if config['tap'] == 'image':
+            site, channels = None, 3
+        elif config['tap'] == 'roi':
+            site, channels = None, box_head(self.detector)[1].fc_cls.in_features
+        else:
+            self._taps = self._taps or Taps(self.detector.backbone)
+            site = self._taps[config['tap']]
+            channels = site.channels
         try:
             adapter = MODELS.build(dict(config), default_args=dict(in_channels=channels))
         except (TypeError, KeyError) as error:  # a misspelt option or type
             raise InputError(f'The adapter {name!r} cannot be built: {error}') from error
-        if adapter.taps_rois != (site is None):
+        if (adapter.taps_rois, isinstance(adapter, ImageAdapter)) != (adapter.tap == 'roi', adapter.tap == 'image'):
             raise InputError(
                 f'The adapter {name!r}, a {type(adapter).__name__}, cannot work at the tap {adapter.tap!r}.'
             )
         self.adapters[name], self._sites[name] = adapter, site
         return adapter
 
+    def start(self, pairs: Callable[[], Iterable[Batches]]) -> None:
+        """Lets adapters measure the domains before a run's first step."""
+        for adapter in self._ahead(at_inference=False):
+            adapter.start(pairs())
+
     def loss(self, inputs: Mapping[Domain, Tensor], data_samples: Mapping[Domain, SampleList]) -> Losses:
         """The detector's losses on the source, and each adapter's as ``<name>.<term>``."""
         step = self.last_step = Step(dict(data_samples), self.strength)
-        adapting = self.strength.adapting and len(self.adapters) > 0
+        adapting = self.strength.adapting and any(adapter.needs_target for adapter in self.adapters.values())
+        if adapting and 'target' not in inputs:
+            raise InputError('The adapters need target images in every batch: give DualDomainSampler a share of them.')
+        domains: tuple[Domain, ...] = ('source', 'target') if adapting else ('source',)
+        batches = self._prepare(
+            {domain: Batch(inputs[domain], data_samples[domain]) for domain in domains}, step, False
+        )
         if adapting:
-            losses = self._adapting_loss(inputs, step)
+            losses = self._adapting_loss(batches, step)
         else:
-            with Pass(self.detector, self._running(at_inference=True), step, 'source', inputs['source']).attached():
-                losses = self.detector.loss(inputs['source'], step.samples['source'])
+            source = Pass(self.detector, self._running(at_inference=True), step, 'source', batches['source'].images)
+            with source.attached():
+                losses = self.detector.loss(source.images, source.samples)
 
         # DDP waits for a gradient of every parameter. Adapters get none in burn-in, nor some heads without boxes.
         has_boxes = any(len(sample.gt_instances) for sample in step.samples['source'])
@@ -91,27 +127,29 @@ class DomainAdaptiveDetector(BaseDetector):
             losses['loss_idle'] = torch.stack(zeros).sum()
         return losses
 
-    def _adapting_loss(self, inputs: Mapping[Domain, Tensor], step: Step) -> Losses:
-        if 'target' not in inputs:
-            raise InputError('The adapters need target images in every batch: give DualDomainSampler a share of them.')
-        sites = self._running(at_inference=False)
-        source, target = (Pass(self.detector, sites, step, domain, inputs[domain]) for domain in ('source', 'target'))
+    def _adapting_loss(self, batches: Batches, step: Step) -> Losses:
+        sites, teacher = self._running(at_inference=False), self.average
+        source, target = (Pass(self.detector, sites, step, domain, batch.images) for domain, batch in batches.items())
         aligns_rois = any(adapter.taps_rois and not adapter.at_inference for adapter in sites)
+        taught: dict[Adapter, Losses] = {}
 
         # The target goes first, for adapters that restyle the source after it, and no further than it is needed.
-        if aligns_rois:
+        if isinstance(teacher, MeanTeacher):
+            with target.attached():
+                taught[teacher] = teacher.teach(self.detector, batches['target'], step)
+        elif aligns_rois:
             target.run_backbone()
-        else:
-            target.run_to(max(filter(None, sites.values()), key=lambda site: site.depth))
+        elif tapped := [site for site in sites.values() if site]:
+            target.run_to(max(tapped, key=lambda site: site.depth))
         with source.attached():
             losses = self.detector.loss(source.images, source.samples)
-        if aligns_rois:
+        if aligns_rois and not taught:
             target.run_box_head('target')
-            if 'mixed' in step.rois:
-                source.run_box_head('source', step.rois['mixed'].rois)
+        if aligns_rois and 'mixed' in step.rois:
+            source.run_box_head('source', step.rois['mixed'].rois)
 
         for name, adapter in self.adapters.items():
-            losses.update(self.weigh(name, adapter.loss(step)))
+            losses.update(self.weigh(name, taught.get(adapter) or adapter.loss(step)))
         return losses
 
     def weigh(self, name: str, terms: Losses) -> Losses:
@@ -120,25 +158,45 @@ class DomainAdaptiveDetector(BaseDetector):
         return {f'{name}.{term}': value * weight if 'loss' in term else value for term, value in terms.items()}
 
     def predict(self, inputs: Tensor, data_samples: SampleList, rescale: bool = True) -> SampleList:
-        with self._inference(inputs, data_samples).attached():
-            return self.detector.predict(inputs, data_samples, rescale=rescale)
+        looking = self.final.inference(inputs, data_samples)
+        with looking.attached():
+            samples = looking.detector.predict(looking.images, data_samples, rescale=rescale)
+        for sample in samples if self.role else ():
+            sample.set_metainfo(dict(predicted_by=self.role))
+        return samples
 
     def _forward(self, inputs: Tensor, data_samples: SampleList | None = None) -> Any:
-        with self._inference(inputs, data_samples).attached():
-            return self.detector._forward(inputs, data_samples)
+        looking = self.final.inference(inputs, data_samples)
+        with looking.attached():
+            return looking.detector._forward(looking.images, data_samples)
 
     def extract_feat(self, inputs: Tensor) -> Any:
-        with self._inference(inputs, None).attached():
-            return self.detector.extract_feat(inputs)
+        looking = self.final.inference(inputs, None)
+        with looking.attached():
+            return looking.detector.extract_feat(looking.images)
 
-    def _inference(self, inputs: Tensor, samples: SampleList | None) -> Pass:
+    def inference(self, inputs: Tensor, samples: SampleList | None, domain: Domain = 'target') -> Pass:
+        """A pass with only the adapters that predictions depend on."""
         samples = samples or [DetDataSample(metainfo=dict(img_shape=inputs.shape[2:]))] * len(inputs)
-        return Pass(self.detector, self._running(at_inference=True), Step({'target': samples}), 'target', inputs)
+        step = Step({domain: samples})
+        images = self._prepare({domain: Batch(inputs, samples)}, step, at_inference=True)[domain].images
+        return Pass(self.detector, self._running(at_inference=True), step, domain, images)
+
+    def _prepare(self, batches: Batches, step: Step, at_inference: bool) -> Batches:
+        for adapter in self._ahead(at_inference):
+            batches = adapter.prepare(batches, step)
+        step.samples.update({domain: batch.samples for domain, batch in batches.items()})
+        return batches
+
+    def _ahead(self, at_inference: bool) -> list[ImageAdapter]:
+        return [adapter for adapter, _ in self._in_order(at_inference) if isinstance(adapter, ImageAdapter)]
 
     def _running(self, at_inference: bool) -> dict[Adapter, Site | None]:
-        sites = {adapter: self._sites[name] for name, adapter in self.adapters.items()}
-        running = [adapter for adapter in sites if adapter.at_inference or not at_inference]
-        return {adapter: sites[adapter] for adapter in sorted(running, key=lambda adapter: adapter.order)}
+        return {adapter: site for adapter, site in self._in_order(at_inference) if adapter.tap != 'image'}
+
+    def _in_order(self, at_inference: bool) -> list[tuple[Adapter, Site | None]]:
+        sites = [(adapter, self._sites[name]) for name, adapter in self.adapters.items()]
+        return sorted((pair for pair in sites if pair[0].at_inference or not at_inference), key=lambda p: p[0].order)
 
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any) -> None:
         """Takes a stock detector's checkpoint too, and refuses one that has nothing for this model."""

@@ -26,20 +26,6 @@ def valid_sizes(values: Tensor, images: Tensor, samples: SampleList) -> tuple[Si
     return tuple((-(-h * height // padded_height), -(-w * width // padded_width)) for h, w in shapes)
 
 
-@contextmanager
-def recording(modules: Mapping[str, nn.Module]) -> Iterator[dict[str, Any]]:
-    """Collects what these modules return, by the same names."""
-    outputs: dict[str, Any] = {}
-
-    def keep(name: str, module: nn.Module, args: Any, output: Any) -> None:
-        outputs[name] = output
-
-    with ExitStack() as hooks:
-        for name, module in modules.items():
-            hooks.enter_context(module.register_forward_hook(partial(keep, name)))
-        yield outputs
-
-
 class Pass:
     """Shows the adapters what the detector computes on ``images``, and feeds their rewrites back into it.
 

@@ -1,0 +1,10 @@
+_base_ = [
+    '../detectors/faster-rcnn_r50-fpn.py',
+    '../datasets/cityscapes-to-foggy.py',
+    '../schedules/adamw-10k.py',
+    '../runtime.py',
+]
+
+_base_.model.roi_head.bbox_head.num_classes = 8
+model = dict(_delete_=True, type='DomainAdaptiveDetector', detector=_base_.model)
+train_dataloader = dict(batch_size=4)

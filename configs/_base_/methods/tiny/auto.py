@@ -1,0 +1,1 @@
+_base_ = ['../auto.py', '../../plugins/longer-tiny.py']

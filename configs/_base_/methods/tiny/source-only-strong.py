@@ -1,0 +1,1 @@
+_base_ = ['../source-only-strong.py', '../../plugins/longer-tiny.py']

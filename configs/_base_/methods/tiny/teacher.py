@@ -1,0 +1,1 @@
+_base_ = ['../teacher.py', '../../plugins/longer-tiny.py']

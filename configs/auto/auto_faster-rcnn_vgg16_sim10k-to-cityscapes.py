@@ -1,0 +1,3 @@
+_base_ = ['../_base_/benchmarks/sim10k-to-cityscapes.py', '../_base_/methods/auto.py']
+
+model = dict(adapters=_base_.pop('adapters'))

@@ -1,0 +1,43 @@
+"""Ctrl-C and SIGTERM, put off until the step is done."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch.distributed
+
+SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped the run, which saved a checkpoint first."""
+
+    def __init__(self, number: int, step: int) -> None:
+        super().__init__(f'Stopped by {signal.Signals(number).name} and saved at step {step}. Continue with --resume.')
+        self.exit_code = 128 + number
+
+
+class Signals:
+    """Notes a signal in ``received`` while it is ``deferred``. A second Ctrl-C is not put off."""
+
+    def __init__(self) -> None:
+        self.received = 0
+        self.ctrl_c = False
+
+    @contextmanager
+    def deferred(self) -> Iterator[None]:
+        in_main_thread = threading.current_thread() is threading.main_thread()  # no other may set a handler
+        before = {number: signal.signal(number, self._note) for number in SIGNALS if in_main_thread}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler or signal.SIG_DFL)
+
+    def _note(self, number: int, frame: Any) -> None:
+        # Under torchrun one Ctrl-C can arrive twice, from the terminal and from the launcher.
+        if number == signal.SIGINT and self.ctrl_c and not torch.distributed.is_initialized():
+            raise KeyboardInterrupt
+        self.received, self.ctrl_c = number, number == signal.SIGINT

@@ -1,0 +1,205 @@
+"""The adapters at the tap ``image``, against calculations in float64."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from mmdet.registry import MODELS
+from mmengine.structures import InstanceData
+from scipy.special import log_softmax, softmax
+from support import all_losses, batch, narrow_model
+
+from mmdet_da import InputError
+from mmdet_da.models import Batch, Step, Strength
+from mmdet_da.models.images import ColourMatch, StrongView
+from mmdet_da.models.images.thresholds import ClassThresholds
+from mmdet_da.models.recording import recording
+
+AT_IMAGE = dict(tap='image', in_channels=3)
+ZOOM_ONLY = dict(colour=0, hue=0, grey=0, blur=0, noise=0, mask=0)
+
+
+def batches(model, data):
+    ready = model.data_preprocessor(data, True)
+    return {domain: Batch(images, ready['data_samples'][domain]) for domain, images in ready['inputs'].items()}
+
+
+def test_the_average_follows_weights_and_buffers_and_hands_over():
+    model = narrow_model('teacher', **{'model.adapters.teacher.memory': 4})
+    teacher, keys = model.average, ['detector.rpn_head.rpn_cls.bias', 'detector.backbone.bn1.running_var']
+    teacher.follow(model, done=0, steps=200, burn_in=100)
+    expected = {key: model.state_dict()[key].double().numpy().copy() for key in keys}
+    for done, rate in ((10, 0.5), (99, 0.25), (100, 0.25)):
+        for key in keys:
+            moved = model.state_dict()[key].add_(torch.rand(len(expected[key])))
+            expected[key] = (1 - rate) * expected[key] + rate * moved.double().numpy()
+        model.detector.backbone.bn1.num_batches_tracked.fill_(done)
+        teacher.follow(model, done, steps=200, burn_in=100)
+        for key in keys:
+            np.testing.assert_allclose(teacher.model.state_dict()[key], expected[key], rtol=1e-6, atol=1e-7)
+            assert torch.equal(model.state_dict()[key], teacher.model.state_dict()[key]) == (done == 100)
+        assert teacher.model.detector.backbone.bn1.num_batches_tracked == done
+    assert not any(part.training for part in model.train().average.model.modules())
+    assert not any(weight.requires_grad for weight in teacher.model.parameters())
+
+
+def found(*pairs):
+    return InstanceData(
+        labels=torch.tensor([label for label, _ in pairs], dtype=torch.long),
+        scores=torch.tensor([score for _, score in pairs]),
+    )
+
+
+def test_each_class_keeps_as_many_boxes_as_the_source_has_within_the_bounds():
+    thresholds = ClassThresholds(3, 0.2, 0.8)
+    assert thresholds().tolist() == pytest.approx([0.8] * 3)
+    sure, unsure, absent = [(0, 0.95), (0, 0.9), (0, 0.85)], [(1, 0.455), (1, 0.355), (1, 0.255)], [(2, 0.06)]
+    thresholds.observe([found(*sure, *unsure, *absent)], [found((0, 1), (1, 1), (1, 1), (2, 1))])
+    thresholds.update(rate=1)
+    assert thresholds().tolist() == pytest.approx([0.8, 0.26, 0.2])
+    assert thresholds.kept().tolist() == [3, 2, 0]
+
+
+def test_a_collapse_is_noticed_and_so_is_the_recovery():
+    thresholds, states = ClassThresholds(1, 0.2, 0.8), []
+    for count in (4, 4, 0, 0, 0, 0, 4):
+        thresholds.observe([found(*[(0, 0.9)] * count)], [found((0, 1))])
+        thresholds.update(rate=0.5)
+        states.append(bool(thresholds.collapsed()))
+    assert states == [False] * 5 + [True, False]
+
+
+def test_a_collapsed_teacher_teaches_nothing():
+    model = narrow_model('teacher')
+    for peak in (0, 5):
+        model.average.thresholds.peak.fill_(peak)
+        losses = all_losses(model, batch(1, 2))
+        assert losses['teacher.collapsed'] == bool(peak)
+        assert (losses['teacher.loss_cls'] == losses['teacher.loss_rpn_cls'] == 0) == bool(peak)
+
+
+@pytest.mark.parametrize('zoom', [1, 0.5])
+def test_distillation_teaches_the_teachers_probabilities_and_no_background_on_pseudo_boxes(zoom):
+    options = {'model.adapters.teacher.thresholds': (0, 0), 'model.adapters.view.zoom': (zoom, zoom)}
+    model = narrow_model('teacher', **options, **{'model.detector.test_cfg.rcnn.max_per_img': 1})
+    head, teacher = model.detector.roi_head, model.average.model.detector
+    torch.nn.init.normal_(teacher.roi_head.bbox_head.fc_cls.weight, std=0.3)
+    data, seen = batch(1, 2), {}
+    weak = batches(model, copy.deepcopy(data))['target']
+    for name, part in dict(loss=head.bbox_head.loss_cls, pooling=head.bbox_roi_extractor).items():
+        part.register_forward_pre_hook(lambda _, args, name=name: seen.setdefault(name, args) and None)
+    losses = all_losses(model, data)
+
+    (logits, labels, *_), rois = seen['loss'], seen['pooling'][1] / torch.tensor([1, zoom, zoom, zoom, zoom])
+    verdicts = teacher.roi_head._bbox_forward(teacher.extract_feat(weak.images), rois)['cls_score']
+    wanted, matched = softmax(verdicts.double().numpy(), axis=1), (labels < 2).numpy()
+    assert 0 < matched.sum() < len(matched)
+    wanted[matched, 2] = 0
+    wanted /= wanted.sum(1, keepdims=True)
+    expected = -(wanted * log_softmax(logits.detach().double().numpy(), axis=1)).sum(1).mean()
+    assert losses['teacher.loss_cls'].item() == pytest.approx(expected, rel=1e-5)
+
+    predicted = teacher.predict(weak.images, weak.samples, rescale=False)
+    for taught, sample in zip(model.last_step.samples['target'], predicted, strict=True):
+        torch.testing.assert_close(taught.gt_instances.bboxes, sample.pred_instances.bboxes * zoom)
+
+
+def test_burn_in_looks_at_no_target_image():
+    model = narrow_model('auto')
+    model.strength = Strength(adapting=False)
+    with recording(dict(teacher=model.average.model.detector.backbone, student=model.detector.backbone)) as calls:
+        losses = all_losses(model, batch(1, 3))
+    assert (list(calls), len(calls['student'].inputs[0])) == (['student'], 1)
+    assert not any('.' in name for name in losses)
+
+
+@pytest.mark.parametrize(('predicts', 'role'), [(True, 'teacher'), (False, 'student')])
+def test_a_prediction_names_its_model(predicts, role):
+    model = narrow_model('teacher', **{'model.adapters.teacher.predicts': predicts}).eval()
+    with recording(dict(teacher=model.average.model.detector.backbone, student=model.detector.backbone)) as calls:
+        assert model.test_step(batch(1, 0))[0].predicted_by == role
+    assert list(calls) == [role]
+
+
+def test_colour_match_gives_the_target_the_sources_moments_and_folds_into_a_stock_preprocessor():
+    model, data = narrow_model('auto'), batch(2, 2)
+    for place in (2, 3):
+        data['inputs'][place] = data['inputs'][place] // torch.tensor([2, 4, 8])[:, None, None] + 30 * place
+    match, pair = ColourMatch(**AT_IMAGE), batches(model, copy.deepcopy(data))
+    match.start([pair])
+    after = match.prepare(pair, Step({}))
+
+    def moments(batch):
+        cuts = [
+            image[:, :h, :w].double().numpy() for image, (h, w) in zip(batch.images, batch.pixels.sizes, strict=True)
+        ]
+        return np.mean([(cut.mean((1, 2)), cut.std((1, 2))) for cut in cuts], axis=0)
+
+    assert after['source'] is pair['source']
+    np.testing.assert_allclose(moments(after['target']), moments(pair['source']), atol=1e-3)
+    stock = dict(type='DetDataPreprocessor', mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375])
+    folded = MODELS.build(match.folded_into(dict(stock, bgr_to_rgb=True, pad_size_divisor=32)))
+    torch.testing.assert_close(
+        folded({key: items[2:] for key, items in data.items()})['inputs'], after['target'].images, atol=1e-4, rtol=0
+    )
+
+
+def test_a_blank_target_gets_a_finite_gain():
+    model, data = narrow_model('auto'), batch()
+    data['inputs'][1].fill_(7)
+    match = ColourMatch(**AT_IMAGE)
+    match.start([batches(model, data)])
+    assert match.gain.tolist() == [10] * 3
+
+
+@settings(max_examples=20, deadline=None, derandomize=True, database=None)
+@given(zoom=st.floats(0.4, 2), seed=st.integers(0, 99))
+def test_zoomed_boxes_stay_on_their_objects(zoom, seed):
+    samples, images = batch(1, 0, boxes=1, seed=seed)['data_samples'], torch.zeros(1, 3, 64, 96)
+    x1, y1, x2, y2 = samples[0].gt_instances.bboxes.round_()[0].int().tolist()
+    images[..., y1:y2, x1:x2] = 1
+    view = StrongView(**AT_IMAGE, **ZOOM_ONLY, zoom=(zoom, zoom))
+    seen = view.prepare({'source': Batch(images, samples)}, Step({}))['source']
+    rows, columns = (seen.images[0, 0] > 0.5).nonzero().T
+    painted = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
+    np.testing.assert_allclose(seen.samples[0].gt_instances.bboxes[0], painted, atol=1)
+    assert samples[0].gt_instances.bboxes[0].tolist() == [x1, y1, x2, y2]
+
+
+def test_padding_stays_blank_and_does_not_reach_the_view():
+    source, views = batches(narrow_model('teacher'), batch(3, 0))['source'], []
+    for fill in (0, 1e3):
+        torch.manual_seed(1)
+        filled = Batch(torch.where(source.pixels.valid, source.images, fill), source.samples)
+        views.append(StrongView(**AT_IMAGE).prepare({'source': filled}, Step({}))['source'])
+    torch.testing.assert_close(views[0].images, views[1].images)
+    assert torch.equal(views[0].images, views[0].pixels.masked())
+
+
+def test_masking_blanks_its_share_of_whole_cells_in_half_of_the_images():
+    view = StrongView(**AT_IMAGE, **dict(ZOOM_ONLY, mask=0.5), zoom=(1, 1), cells=12)
+    source = batches(narrow_model('teacher'), batch(60, 0, sizes=((64, 96),)))['source']
+    changed = (view.prepare({'source': source}, Step({}))['source'].images - source.images).abs().amax(1) > 1e-4
+    cells = changed.view(60, 8, 8, 12, 8).float().mean((2, 4))
+    assert set(cells.flatten().tolist()) == {0, 1}
+    masked = cells[cells.flatten(1).any(1)]
+    assert 20 < len(masked) < 40
+    assert masked.mean() == pytest.approx(0.5, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ('options', 'message'),
+    [
+        ({'teacher.thresholds': (0.9, 0.5)}, 'a lower and an upper score'),
+        ({'teacher.memory': 0}, 'memory'),
+        ({'teacher.tap': 'block4'}, 'cannot work at the tap'),
+        ({'view.zoom': (0, 1)}, 'zoom'),
+        ({'second': dict(type='MovingAverage', tap='image')}, 'one moving average'),
+    ],
+)
+def test_impossible_settings_are_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        narrow_model('teacher', **{f'model.adapters.{key}': value for key, value in options.items()})

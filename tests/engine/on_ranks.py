@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
+from mmengine.optim import build_optim_wrapper
 from mmengine.registry import init_default_scope
 from support import METHODS, all_losses, batch, narrow_model
 from torch.nn.parallel import DistributedDataParallel
@@ -16,6 +17,8 @@ from mmdet_da.models import Strength
 def with_style_hook(method):
     torch.manual_seed(0)
     model = narrow_model(method, **({'model.adapters.dadain.spread': 0} if 'dadain' in method else {}))
+    if 'view' in model.adapters:  # each rank draws its own
+        del model.adapters['view']
     model.adapters.eval()
     if not model.hooks:
         model.hooks = [StyleStatisticsHook()]
@@ -55,6 +58,14 @@ def main():
             model.strength = Strength(adapting=adapting)
             model.parse_losses(all_losses(model, batch(boxes=2 * rank), wrapped))[0].backward()
         Path(f'{method} agreed on rank {rank}').touch()
+
+    # Tuning changes the weights' layout under DDP, whose first gradients must still be right.
+    layer, inputs = torch.nn.Conv2d(4, 4, 3), torch.randn(2, 4, 5, 5, generator=torch.Generator().manual_seed(0))
+    wrapped = DistributedDataParallel(layer)
+    (expected,) = torch.autograd.grad(layer(inputs).sum() / 2, layer.weight)
+    build_optim_wrapper(wrapped, dict(constructor='TunedOptimWrapperConstructor', optimizer=dict(type='SGD', lr=1)))
+    wrapped(inputs[rank, None]).sum().backward()
+    torch.testing.assert_close(layer.weight.grad, expected)
     dist.destroy_process_group()
 
 

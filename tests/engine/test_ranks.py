@@ -1,5 +1,6 @@
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,21 @@ def test_dist_train_and_dist_test_on_two_ranks(gpus):
     run(ROOT / 'tools/dist_test.sh', DEMO, trained['checkpoint'], 2, '--work-dir', 'tested', *settings, **variables)
     tested = json.loads(next(Path('tested').glob('*/results.json')).read_text())
     assert tested['ap50'] == pytest.approx(trained['ap50'], abs=0.05)
+
+
+def test_two_nodes_train_and_score_as_one_rank_does():
+    settings = options({**NARROW, 'train_cfg.max_iters': 20, 'model.detector.test_cfg.rcnn.score_thr': 0})
+    variables = dict(PORT=free_port(), CUDA_VISIBLE_DEVICES='', NNODES=2)
+    with ThreadPoolExecutor(2) as launchers:
+        command = (ROOT / 'tools/dist_train.sh', DEMO, 1, '--work-dir', 'run', *settings)
+        for node in [launchers.submit(run, *command, NODE_RANK=node, **variables) for node in range(2)]:
+            node.result()
+    trained = json.loads(Path('run/results.json').read_text())
+    run(sys.executable, ROOT / 'tools/test.py', DEMO, trained['checkpoint'], '--work-dir', 'run', *settings, CUDA_VISIBLE_DEVICES='')
+    tested = json.loads(next(Path('run/test').glob('*/results.json')).read_text())
+    assert trained['protocol']['batch_size'] == 16
+    assert tested['per_class'] == trained['per_class']
+    assert tested['ap50'] > 0
 
 
 def test_slurm_train_hands_its_arguments_to_srun(tmp_path):

@@ -39,11 +39,12 @@ def test_target_labels_never_reach_training(method, domains):
         assert_identical(train(name, narrow_config(method, 2, dict(source=domains['source'], target=target))), true)
 
 
-@pytest.mark.parametrize(('method', 'workers', 'stop'), [('ssa-da', 0, 1), ('htcn-dadain', 2, 3), ('auto', 0, 3)])
+@pytest.mark.parametrize(('method', 'workers', 'stop'), [('ssa-da', 0, 1), ('htcn-dadain', 2, 3), ('auto', 0, 1)])
 def test_resume_is_exact_and_decodes_no_skipped_image(method, workers, stop, domains, monkeypatch):
     options = {
         'default_hooks.checkpoint': dict(interval=1, max_keep_ckpts=9),
         'train_dataloader.num_workers': workers,
+        'train_dataloader.dataset': dict(source=dict(cache_gib=0), target=dict(cache_gib=0)),
         'train_cfg': dict(burn_in=2, reversal='dann'),
     }
     cfg = narrow_config(method, 5, dict(domains, test=None), **options)
@@ -131,6 +132,7 @@ def test_accumulation_matches_the_larger_batch_in_weights_schedule_and_teacher(t
         for node in nodes(cfg.train_dataloader):
             if node.get('type') == 'Resize':
                 node['keep_ratio'] = False
+        cfg.visualizer.name = f'passes{passes}'
         with quietly():
             runner = Runner.from_cfg(Config(dict(cfg.to_dict(), work_dir=f'run{passes}', experiment_name=f'a{passes}')))
         runner.register_hook(Smooth())

@@ -11,6 +11,7 @@ from mmengine.logging import print_log
 from mmengine.optim import DefaultOptimWrapperConstructor, OptimWrapper
 from torch import Tensor, nn
 
+from ...upstream.ddp_layout import renew_buckets
 from .model import computing_in, tune
 
 
@@ -67,6 +68,7 @@ class TunedOptimWrapperConstructor(DefaultOptimWrapperConstructor):
         device = next(model.parameters()).device
         tuned, wanted = self.optim_wrapper_cfg.pop('tuned', True), self.optim_wrapper_cfg.pop('precision', None)
         precision = tune(getattr(model, 'module', model), wanted) if tuned else 'float32'
+        renew_buckets(model)
         if tuned and _can_fuse(self.optimizer_cfg['type'], device):
             self.optimizer_cfg.setdefault('fused', True)
         print_log(f'Training in {precision} on {device.type}', logger='current')

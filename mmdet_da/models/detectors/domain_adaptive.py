@@ -54,10 +54,13 @@ class DomainAdaptiveDetector(BaseDetector):
                 self.attach(name, config)
         for adapter in sorted(self.adapters.values(), key=lambda adapter: adapter.order):
             adapter.link(self.adapters, self.detector)
-        if sum(isinstance(adapter, MovingAverage) for adapter in self.adapters.values()) > 1:
-            raise InputError('A model has one moving average or teacher at most.')
-        if self.average:
-            self.average.model = deepcopy(self).requires_grad_(False).eval()
+        averages = [name for name, adapter in self.adapters.items() if isinstance(adapter, MovingAverage)]
+        if len(averages) > 1:
+            raise InputError(f'A model has one moving average or teacher at most, not {" and ".join(averages)}.')
+        for name in averages:
+            twin = deepcopy(self).requires_grad_(False).eval()
+            del twin.adapters[name]
+            self.adapters[name].model = twin
 
     @property
     def average(self) -> MovingAverage | None:
@@ -66,7 +69,7 @@ class DomainAdaptiveDetector(BaseDetector):
     @property
     def final(self) -> 'DomainAdaptiveDetector':
         """The model that predicts and is exported."""
-        return self.average.model if self.average and self.average.model and self.average.predicts else self
+        return self.average.model if self.average and self.average.predicts else self
 
     @property
     def role(self) -> str | None:

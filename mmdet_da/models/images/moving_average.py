@@ -28,7 +28,7 @@ class MovingAverage(ImageAdapter):
             raise InputError(f'The memory of an average is a number of steps or a share of the run, not {memory}.')
         self.memory, self.predicts = memory, predicts
         self.model: Any = None
-        """A copy of the whole ``DomainAdaptiveDetector``, which supplies it. In the copy this is None."""
+        """A copy of the rest of the ``DomainAdaptiveDetector``, which supplies it."""
 
     def train(self, mode: bool = True) -> 'MovingAverage':
         return super().train(False)

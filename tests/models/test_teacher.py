@@ -8,6 +8,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from mmdet.registry import MODELS
+from mmengine.runner.checkpoint import load_state_dict
 from mmengine.structures import InstanceData
 from scipy.special import log_softmax, softmax
 from support import all_losses, batch, narrow_model
@@ -203,3 +204,13 @@ def test_masking_blanks_its_share_of_whole_cells_in_half_of_the_images():
 def test_impossible_settings_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         narrow_model('teacher', **{f'model.adapters.{key}': value for key, value in options.items()})
+
+
+def test_a_stock_checkpoint_fills_the_teacher_too_and_a_new_run_forgets_the_old_target():
+    model, stock = narrow_model('teacher'), narrow_model('source-only').detector.state_dict()
+    load_state_dict(model, stock)
+    torch.testing.assert_close(model.final.detector.state_dict(), stock)
+    model.average.thresholds.peak.fill_(5)
+    assert model.average.thresholds.collapsed()
+    model.start(list)
+    assert not model.average.thresholds.collapsed()

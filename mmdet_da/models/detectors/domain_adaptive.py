@@ -212,4 +212,9 @@ class DomainAdaptiveDetector(BaseDetector):
                 )
             for key in stock:
                 state_dict[f'{prefix}detector.{key}'] = state_dict.pop(prefix + key)
+        for name, adapter in self.adapters.items():
+            if adapter is self.average:  # where the checkpoint has no average, it starts as the model itself
+                for key in adapter.model.state_dict():
+                    if prefix + key in state_dict:
+                        state_dict.setdefault(f'{prefix}adapters.{name}.model.{key}', state_dict[prefix + key])
         super()._load_from_state_dict(state_dict, prefix, *args)

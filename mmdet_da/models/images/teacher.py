@@ -1,6 +1,6 @@
 """Self-training. Shapes: R regions of interest, K classes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -61,6 +61,11 @@ class MeanTeacher(MovingAverage):
         roi_head: Any = getattr(detector, 'roi_head', None)
         loss = roi_head.bbox_head.loss_cls if type(roi_head) is StandardRoIHead else None
         self.distil = self.distil and isinstance(loss, CrossEntropyLoss) and not loss.use_sigmoid
+
+    def start(self, pairs: Iterable[Batches]) -> None:
+        """A run that starts from another's checkpoint may have another target."""
+        for tally in self.thresholds.buffers():
+            tally.zero_()
 
     def follow(self, student: nn.Module, done: int, steps: int, burn_in: int) -> None:
         if done > burn_in:

@@ -1,6 +1,6 @@
 """What users stored with a release opens in every later one. A sample is never made again; a new format adds one.
 
-``format-1.zip`` has a run of ``auto`` with a very narrow detector, as it stood at step 4 of 6 and at its end, its
+``format-1.zip`` has a run of ``auto`` with a very narrow detector, as it stood at step 118 of 120 and at its end, its
 export, its images, and in ``expected.json`` the float32 detections in one of them.
 """
 
@@ -38,8 +38,8 @@ def test_the_results_are_reported(expected):
 
 @pytest.mark.xdist_group('jobs')
 def test_the_checkpoint_resumes():
-    ended = torch.load('run/iter_6.pth', weights_only=True)['state_dict']
-    weights = Job(Run('run').config(), 'resumed', resume='run/iter_4.pth').weights()
+    ended = torch.load('run/iter_120.pth', weights_only=True)['state_dict']
+    weights = Job(Run('run').config(), 'resumed', resume='run/iter_118.pth').weights()
     assert weights['adapters.teacher.thresholds.updates'] == 3
     for key in ('adapters.colours.gain', 'detector.roi_head.bbox_head.fc_cls.weight'):
         torch.testing.assert_close(weights[key], ended[key], atol=1e-3, rtol=0)

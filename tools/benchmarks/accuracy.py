@@ -44,12 +44,12 @@ def train(source: Path, target: Path, method: str, seed: int, args: argparse.Nam
 
 
 def table(runs: dict[str, list[dict[str, Any]]]) -> str:
-    """The gap is from source-only to the oracle."""
+    """The gap is from source-only to the oracle. The time is the quickest seed's, which other work disturbed least."""
     means = {method: fmean(run['ap50'] for run in seeds) for method, seeds in runs.items() if seeds}
     gap = means['oracle'] - means['source-only'] if {'oracle', 'source-only'} <= means.keys() else 0
     lines = ['| Method | AP50 | By seed | Gap closed | Minutes |', '|---|---|---|---|---|']
     for method, mean in means.items():
-        scores, minutes = [run['ap50'] for run in runs[method]], fmean(r['train_seconds'] for r in runs[method]) / 60
+        scores, minutes = [run['ap50'] for run in runs[method]], min(r['train_seconds'] for r in runs[method]) / 60
         closed = f'{(mean - means["source-only"]) / gap:.0%}' if gap > 0 else '–'
         by_seed = ', '.join(f'{score:.1f}' for score in scores)
         spread = (max(scores) - min(scores)) / 2

@@ -60,16 +60,17 @@ def demo_config(preset: str, method: str, folder: Path, size: tuple[int, int] | 
 
 def train(cfg: Config, steps: int, watcher: Hook) -> Runner:
     cfg.train_cfg.max_iters = steps
-    cfg.default_hooks.update(checkpoint=None, results=None)
+    cfg.default_hooks.checkpoint = None
+    del cfg.default_hooks.results
     with quietly():
         runner = Runner.from_cfg(cfg)
-    runner.register_hook(watcher)
-    runner.train()
+        runner.register_hook(watcher)
+        runner.train()
     return runner
 
 
 def row(*cells: object) -> None:
-    print('| ' + ' | '.join(map(str, cells)) + ' |', flush=True)
+    print('| ' + ' | '.join(map(str, cells)) + ' |', file=sys.__stdout__, flush=True)
 
 
 def heading(*cells: str) -> None:

@@ -72,11 +72,12 @@ def make_export(preset: str, folder: Path) -> None:
 def validation(ours: bool, labels: Path, exported: Path) -> tuple[float, float]:
     shipped = demo_config(exported.name, 'source-only', exported.parent)
     cfg = Config.fromfile(exported / 'config.py')
-    cfg.update({key: shipped[key] for key in ('test_dataloader', 'test_evaluator', 'test_cfg', 'work_dir')})
+    for key in ('test_dataloader', 'test_evaluator', 'test_cfg', 'work_dir'):
+        cfg[key] = shipped[key]
     cfg.test_dataloader.dataset.update(path=str(labels), classes=CLASSES)
     cfg.load_from = str(exported / 'weights.pth')
     if not ours:
-        cfg.test_cfg, cfg.test_dataloader.batch_size = dict(type='TestLoop'), 1
+        cfg.test_cfg = dict(type='TestLoop')
     with quietly():
         runner = Runner.from_cfg(cfg)
     return per_image(runner.test, len(runner.test_dataloader.dataset))

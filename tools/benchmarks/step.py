@@ -76,7 +76,7 @@ def soft_teacher(ours: Config, size: tuple[int, int]) -> Config:
     """mmdet's own model, pipelines, sampler, hook and loop, with our detector, images and optimiser."""
     theirs, data = stock_config('soft-teacher_faster-rcnn_r50-caffe_fpn_180k_semi-0.1-coco'), ours.train_dataloader
     detector, loader = ours.model.detector, theirs.train_dataloader
-    theirs.model.update(detector=detector)
+    theirs.model.detector = detector
     theirs.model.data_preprocessor.data_preprocessor = detector.data_preprocessor
     loader.update(batch_size=data.batch_size, num_workers=data.num_workers, persistent_workers=False)
     loader.sampler.update(type='MultiSourceSampler', batch_size=data.batch_size, source_ratio=[1, 1])

@@ -47,7 +47,7 @@ class MeanTeacher(MovingAverage):
         *,
         thresholds: tuple[float, float] = (0.15, 0.8),
         distil: bool = True,
-        burn_in: float = 2 / 3,
+        burn_in: float = 0.75,
         **average: Any,
     ) -> None:
         super().__init__(**average)

@@ -245,3 +245,8 @@ def method_adapters(method):
 
 def assert_identical(first, second):
     torch.testing.assert_close(first, second, atol=0, rtol=0)
+
+
+def whole(values):
+    """Maps without padding."""
+    return FeatureMap(values, (tuple(values.shape[2:]),) * len(values))

@@ -15,6 +15,7 @@ from ..errors import InputError
 from ..files import write_text
 from ..formats import RESULTS, check_version
 from ..upstream.config_text import LiteralConfig
+from ..upstream.misspelt_settings import naming_misspelt_settings
 from .configs import load_config
 
 
@@ -102,9 +103,10 @@ class Run:
         stored, text = self.folder / 'config.py', cfg.pretty_text
         running = LiteralConfig(cfg.to_dict(), cfg_text=text, filename=str(stored))
         running.merge_from_dict(here)
-        with quietly():
-            runner = Runner.from_cfg(running)
-        # Without the folder's name in it, so that training it again leaves this run alone.
-        write_text(stored, text)
-        runner.register_hook(ProgressBarHook(cfg.method))
-        runner.train()
+        with naming_misspelt_settings(str(stored)):
+            with quietly():
+                runner = Runner.from_cfg(running)
+            # Without the folder's name in it, so that training it again leaves this run alone.
+            write_text(stored, text)
+            runner.register_hook(ProgressBarHook(cfg.method))
+            runner.train()

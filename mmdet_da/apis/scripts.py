@@ -13,6 +13,7 @@ from mmengine.runner import Runner
 from ..engine.identity import check_resumable
 from ..errors import InputError
 from ..upstream.cpu_ranks import allow_cpu_ranks
+from ..upstream.misspelt_settings import naming_misspelt_settings
 from .configs import load_config, parse_options
 from .runs import Run
 
@@ -36,7 +37,8 @@ def train(args: Namespace) -> None:
             check_resumable(resume, cfg)
     else:
         run.check_unused()
-    _runner(cfg).train()
+    with naming_misspelt_settings(args.config):
+        _runner(cfg).train()
 
 
 def test(args: Namespace) -> None:
@@ -50,10 +52,11 @@ def test(args: Namespace) -> None:
         raise InputError(f'--out must be a .pkl file, not {args.out}.')
     if Run(cfg.work_dir).started:  # mmengine would write this config over the run's own
         cfg.work_dir = str(Path(cfg.work_dir, 'test'))
-    runner = _runner(cfg)
-    if args.out:
-        runner.test_evaluator.metrics.append(DumpDetResults(args.out))
-    runner.test()
+    with naming_misspelt_settings(args.config):
+        runner = _runner(cfg)
+        if args.out:
+            runner.test_evaluator.metrics.append(DumpDetResults(args.out))
+        runner.test()
 
 
 def _config(args: Namespace) -> Config:

@@ -122,7 +122,10 @@ def _draw_split(folder: Path, split: str) -> None:
         ]
     document = dict(
         images=images,
-        annotations=[dict(box, id=number, area=math.prod(box['bbox'][2:]), iscrowd=0) for number, box in enumerate(annotations, start=1)],
+        annotations=[
+            dict(box, id=number, area=math.prod(box['bbox'][2:]), iscrowd=0)
+            for number, box in enumerate(annotations, start=1)
+        ],
         categories=[dict(id=number, name=name) for number, name in enumerate(CLASSES)],
     )
     (folder / 'labels.json').write_text(json.dumps(document), encoding='utf-8')

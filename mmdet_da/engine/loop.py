@@ -126,7 +126,7 @@ class AdversarialTrainLoop(IterBasedTrainLoop):
 
     def _save(self) -> None:
         for hook in self.runner.hooks:
-            if isinstance(hook, CheckpointHook) and (hook.interval < 1 or self._iter % hook.interval):
+            if isinstance(hook, CheckpointHook) and (hook.by_epoch or hook.interval < 1 or self._iter % hook.interval):
                 hook._save_checkpoint_with_step(self.runner, self._iter, dict(epoch=0, iter=self._iter))
         barrier()  # a launcher kills the other ranks when the first one ends
 

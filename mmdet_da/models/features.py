@@ -32,11 +32,6 @@ class FeatureMap:
     stride: int = 1
     """Input pixels per position."""
 
-    @classmethod
-    def whole(cls, values: Tensor) -> 'FeatureMap':
-        """Maps without padding."""
-        return cls(values, ((values.shape[2], values.shape[3]),) * len(values))
-
     def with_values(self, values: Tensor, stride: int = 1) -> 'FeatureMap':
         """The same images after a layer of the given stride."""
         sizes = tuple((-(-height // stride), -(-width // stride)) for height, width in self.sizes)

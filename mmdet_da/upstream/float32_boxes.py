@@ -8,6 +8,7 @@ made float32 here, and contiguous for the RoI operators.
 from typing import Any
 
 import torch
+from mmdet.models.dense_heads import DETRHead
 from mmdet.models.dense_heads.base_dense_head import BaseDenseHead
 from mmdet.models.roi_heads import BaseRoIExtractor, BBoxHead
 from mmengine.utils import apply_to
@@ -40,8 +41,10 @@ def keep_boxes_in_float32(model: nn.Module) -> None:
 
 
 def float32_only_operators(model: nn.Module) -> list[str]:
-    """The model's mmcv operators, such as deformable convolutions, that take neither bfloat16 nor channels-last."""
+    """The model's mmcv operators, such as deformable convolutions, that take neither bfloat16 nor channels-last.
+
+    A DETR's head counts too: its boxes are shares of the image, which bfloat16 rounds to several pixels.
+    """
     kinds = {kind for module in model.modules() for kind in type(module).__mro__}
-    return sorted(
-        k.__name__ for k in kinds if k.__module__.startswith('mmcv.ops') and k.__name__ not in _SAFE_OPERATORS
-    )
+    operators = {kind.__name__ for kind in kinds if kind.__module__.startswith('mmcv.ops') or kind is DETRHead}
+    return sorted(operators.difference(_SAFE_OPERATORS))

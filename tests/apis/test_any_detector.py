@@ -40,6 +40,7 @@ def test_a_zoo_detector_trains_with_every_adapter_that_suits_it_and_predicts(nam
     model.hooks = [StyleStatisticsHook()]
     model.hooks[0].attach(model)
     wrapper = build_optim_wrapper(model, cfg.optim_wrapper)
+    assert wrapper.precision == 'float32' or not ('detr' in name or 'dino' in name)
 
     with wrapper.optim_context(model):
         total, terms = model.parse_losses(all_losses(model, batch(2, 2)))

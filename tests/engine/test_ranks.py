@@ -37,7 +37,16 @@ def test_two_nodes_train_and_score_as_one_rank_does():
         for node in [launchers.submit(run, *command, NODE_RANK=node, **variables) for node in range(2)]:
             node.result()
     trained = json.loads(Path('run/results.json').read_text())
-    run(sys.executable, ROOT / 'tools/test.py', DEMO, trained['checkpoint'], '--work-dir', 'run', *settings, CUDA_VISIBLE_DEVICES='')
+    run(
+        sys.executable,
+        ROOT / 'tools/test.py',
+        DEMO,
+        trained['checkpoint'],
+        '--work-dir',
+        'run',
+        *settings,
+        CUDA_VISIBLE_DEVICES='',
+    )
     tested = json.loads(next(Path('run/test').glob('*/results.json')).read_text())
     assert trained['protocol']['batch_size'] == 16
     assert tested['per_class'] == trained['per_class']

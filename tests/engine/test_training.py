@@ -60,6 +60,17 @@ def test_resume_is_exact_and_decodes_no_skipped_image(method, workers, stop, dom
     assert [record['step'] for record in Run('broken').history()] == [1, 2, 3, 4, 5]
 
 
+def test_resuming_at_step_50000_takes_only_the_steps_that_are_left(domains):
+    cfg = narrow_config('ssa-da', 1, dict(domains, test=None))
+    train('run', cfg)
+    stored = torch.load('run/iter_1.pth', weights_only=True)
+    stored['meta']['iter'] = 50_000
+    torch.save(stored, 'late.pth')
+    cfg.merge_from_dict({'train_cfg.max_iters': 50_002, 'resume': True, 'load_from': 'late.pth'})
+    train('late', cfg)
+    assert [record['step'] for record in Run('late').history()] == [50_001, 50_002]
+
+
 def test_schedule_values():
     schedule = Schedule(110, 10, Ramp('dann'), dict(a=Ramp('linear', start=0.2, length=0.5), b=Ramp(end=3)))
     assert not schedule(9).adapting
@@ -83,6 +94,8 @@ def test_the_loop_follows_the_schedule_and_logs_accuracy_per_domain(domains):
     [
         ({'train_dataloader.batch_size': 3}, 'a multiple of 2'),
         ({'train_cfg.burn_in': 4}, 'no room to adapt'),
+        ({'train_cfg.burnin': 1}, "config.py: AdversarialTrainLoop has no option 'burnin'"),
+        ({'model.detector.neck.type': 'FNP'}, "config.py: there is no type 'FNP'"),
         ({'train_cfg.reversal': 'dan'}, "Did you mean 'dann'"),
         ({'train_cfg.loss_weights.styl3': 'linear'}, "Did you mean 'style3'"),
         ({'train_dataloader.sampler.ratio': (1, 0)}, 'need target images'),

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 import torch
 from mmdet.registry import MODELS
-from support import METHODS, all_losses, batch, method_adapters, narrow_config, narrow_model, padded
+from support import METHODS, all_losses, batch, method_adapters, narrow_config, narrow_model, padded, whole
 
 from mmdet_da import InputError
 from mmdet_da.engine.hooks import StyleStatisticsHook
-from mmdet_da.models import FeatureMap, Step
+from mmdet_da.models import Step
 from mmdet_da.models.layers import DAdaIN, restyle
 from mmdet_da.models.necks import LocalContentAlignment
 from models import by_hand
@@ -141,5 +141,5 @@ def test_content_alignment_needs_dadain_below_it():
 
 def test_a_dead_channel_has_a_finite_gradient():
     values = torch.zeros(1, 2, 3, 3, requires_grad=True)
-    restyle(FeatureMap.whole(values), FeatureMap.whole(torch.rand(1, 2, 3, 3))).values.square().sum().backward()
+    restyle(whole(values), whole(torch.rand(1, 2, 3, 3))).values.square().sum().backward()
     assert values.grad.isfinite().all()

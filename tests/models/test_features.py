@@ -2,7 +2,7 @@ import numpy as np
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import padded
+from support import padded, whole
 
 from mmdet_da.models import FeatureMap
 
@@ -27,7 +27,7 @@ def test_gram_gradient_matches_finite_differences():
 
 
 def test_statistics_of_half_precision_features_are_float32_and_do_not_overflow():
-    feature = FeatureMap.whole(torch.full((1, 2, 150, 300), 300.0, dtype=torch.float16))
+    feature = whole(torch.full((1, 2, 150, 300), 300.0, dtype=torch.float16))
     with torch.autocast('cpu', torch.bfloat16):
         gram, (mean, _) = feature.gram(), feature.moments()
     assert gram.dtype == mean.dtype == torch.float32

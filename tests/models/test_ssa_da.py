@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import torch
-from support import all_losses, batch, method_adapters, narrow_model, padded
+from support import all_losses, batch, method_adapters, narrow_model, padded, whole
 
-from mmdet_da.models import FeatureMap, Step, Strength
+from mmdet_da.models import Step, Strength
 from mmdet_da.models.losses import entropy, focal_domain_loss, least_squares_domain_loss
 from mmdet_da.models.necks import GramStyleDiscriminatorNeck, SpatialAttentionNeck
 from models import by_hand
@@ -61,7 +61,7 @@ def test_loss_and_gradient_signs_are_those_of_the_min_max_game(kind, discriminat
 
 def test_attended_feature_is_the_gate_times_the_feature_and_starts_near_it():
     neck, f = SpatialAttentionNeck(tap='block4', in_channels=3).double(), torch.rand(3, 9, 8).double()
-    np.testing.assert_allclose(neck(FeatureMap.whole(f[None])).values[0].detach(), 0.95 * f, rtol=1e-6)
+    np.testing.assert_allclose(neck(whole(f[None])).values[0].detach(), 0.95 * f, rtol=1e-6)
     torch.nn.init.normal_(neck.gate.weight)
     np.testing.assert_allclose(neck(padded(f)).values[0, :, :9, :8].detach(), attend_by_hand(neck, f.numpy()))
 
@@ -76,7 +76,7 @@ def test_gram_is_taken_before_attention_whatever_the_order_in_the_config():
 
 def test_wide_taps_are_reduced_before_the_gram_matrix():
     neck = GramStyleDiscriminatorNeck(tap='block6', in_channels=2048, max_channels=16)
-    assert neck.style(FeatureMap.whole(torch.rand(2, 2048, 3, 3))).shape == (2, 16 * 17 // 2)
+    assert neck.style(whole(torch.rand(2, 2048, 3, 3))).shape == (2, 16 * 17 // 2)
 
 
 def test_shipped_settings_are_the_papers():
@@ -99,4 +99,4 @@ def test_domain_losses_stay_finite_at_extreme_logits(function):
 
 def test_inflating_the_features_gains_nothing_against_a_discriminator():
     neck, values = GramStyleDiscriminatorNeck(tap='block3', in_channels=4), torch.rand(1, 4, 5, 5) * 10
-    torch.testing.assert_close(*(neck.logits(FeatureMap.whole(values * scale)) for scale in (1, 1000)))
+    torch.testing.assert_close(*(neck.logits(whole(values * scale)) for scale in (1, 1000)))

@@ -23,19 +23,23 @@ class SlicedLinear(nn.Linear):
 
 
 class _Sliced(torch.autograd.Function):
+    """Forward by rows of the weight and backward by columns, so that no product is a partial sum."""
+
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, weight: Tensor) -> Tensor:
         ctx.save_for_backward(inputs, weight)
-        ctx.rows = max(_SLICE // weight.shape[1] // 64, 1) * 64
-        return torch.cat([inputs @ part.bfloat16().T for part in weight.split(ctx.rows)], dim=1)
+        return torch.cat([inputs @ rows.bfloat16().T for rows in _slices(weight, weight, 0)], dim=1)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
         inputs, weight = ctx.saved_tensors
-        to_inputs, to_weight = torch.zeros_like(inputs, dtype=torch.float32), torch.empty_like(weight)
-        for columns, part, to_part in zip(
-            gradient.split(ctx.rows, 1), weight.split(ctx.rows), to_weight.split(ctx.rows), strict=True
-        ):
-            to_inputs += columns @ part.bfloat16()
-            to_part.copy_(columns.T @ inputs)
-        return to_inputs.bfloat16(), to_weight
+        to_inputs, to_weight = torch.empty_like(inputs), torch.empty_like(weight)
+        parts = (_slices(tensor, weight, 1) for tensor in (inputs, weight, to_inputs, to_weight))
+        for some_inputs, columns, to_some_inputs, to_columns in zip(*parts, strict=True):
+            to_some_inputs.copy_(gradient @ columns.bfloat16())
+            to_columns.copy_(gradient.T @ some_inputs)
+        return to_inputs, to_weight
+
+
+def _slices(tensor: Tensor, weight: Tensor, axis: int) -> tuple[Tensor, ...]:
+    return tensor.split(max(_SLICE // weight.shape[1 - axis] // 32, 1) * 32, axis)

@@ -49,6 +49,8 @@ class TunedOptimWrapper(OptimWrapper):
         scaler = state_dict.pop('loss_scaler', None)
         if self.loss_scaler and scaler:
             self.loss_scaler.load_state_dict(scaler)
+        for group in state_dict['param_groups']:  # the checkpoint may be from a machine that fuses, and this one not
+            group.update({key: self.optimizer.defaults[key] for key in ('fused', 'foreach') if key in group})
         super().load_state_dict(state_dict)
         # A fused step walks a parameter and its state in memory order, and the checkpoint's layout may be another.
         for parameter, state in self.optimizer.state.items():

@@ -66,8 +66,8 @@ class Predictor:
         return self.detect(self.prepare(image))
 
     def each(self, images: Iterable[str | Path]) -> Iterator[list[Detection]]:
-        """The same for many images, of which the next are decoded meanwhile."""
-        return map(self.detect, _ahead(self.prepare, images))
+        """The same for many images. Beside a GPU the next are decoded meanwhile; on a CPU that would only slow it."""
+        return map(self, images) if get_device() == 'cpu' else map(self.detect, _ahead(self.prepare, images))
 
     def prepare(self, image: str | Path) -> dict[str, Any]:
         return self.batched(self.load(image))

@@ -33,3 +33,10 @@ def test_statistics_of_half_precision_features_are_float32_and_do_not_overflow()
     assert gram.dtype == mean.dtype == torch.float32
     np.testing.assert_allclose(gram, 90_000, rtol=1e-3)
     np.testing.assert_allclose(mean, 300, rtol=1e-5)
+
+
+def test_a_gram_matrix_of_bfloat16_features_is_float32_and_finer_than_bfloat16():
+    values = (torch.rand(2, 16, 40, 50) * 300).bfloat16()
+    gram, positions = whole(values).gram(), values.double().flatten(2)
+    assert gram.dtype == torch.float32
+    torch.testing.assert_close(gram.double(), positions @ positions.mT / 2000, rtol=2e-3, atol=0)

@@ -75,4 +75,4 @@ def row(*cells: object) -> None:
 
 def heading(*cells: str) -> None:
     row(*cells)
-    print('|---' * len(cells) + '|')
+    print('|---' * len(cells) + '|', file=sys.__stdout__)

@@ -62,7 +62,7 @@ def loading(ours: bool, labels: Path, folder: Path) -> tuple[float, float]:
 def make_export(preset: str, folder: Path) -> None:
     cfg = demo_config(preset, 'source-only', folder)
     cfg.work_dir = str(folder / f'{preset}-run')
-    cfg.train_dataloader.dataset.source.pipeline[2].scale = (128, 128)
+    cfg.train_dataloader.dataset.source.pipeline[2].scale = (256, 256)
     runner = train(cfg, 1, Hook())
     runner.save_checkpoint(cfg.work_dir, 'weights.pth', save_optimizer=False, save_param_scheduler=False)
     Path(cfg.work_dir, 'last_checkpoint').write_text('weights.pth')

@@ -29,8 +29,7 @@ def scores(run: Run, checkpoint: Path) -> tuple[float, float]:
             cfg = run.config()
             drop_pretraining(cfg.model)
             cfg.update(load_from=str(checkpoint), work_dir=str(run.folder / 'test'))
-            with quietly():
-                true = next(value for key, value in Runner.from_cfg(cfg).test().items() if key.endswith('/ap50'))
+            true = next(value for key, value in Runner.from_cfg(cfg).test().items() if key.endswith('/ap50'))
         kept.write_text(json.dumps([stability_of(Predictor(run.folder, checkpoint)), true]))
     return tuple(json.loads(kept.read_bytes()))
 
@@ -51,4 +50,5 @@ def main() -> None:
 
 
 if __name__ == '__main__':
-    main()
+    with quietly():
+        main()

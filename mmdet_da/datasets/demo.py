@@ -107,7 +107,8 @@ def write_split(root: Path, split: str) -> Path:
 def _draw_split(folder: Path, split: str) -> None:
     folder.mkdir()
     count, foggy = SPLITS[split]
-    images, annotations = [], []
+    images: list[dict[str, Any]] = []
+    annotations: list[dict[str, Any]] = []
     for number in range(count):
         rng = np.random.default_rng([list(SPLITS).index(split), number])
         picture, distances, objects = draw_scene(rng)

@@ -52,8 +52,8 @@ def table(runs: dict[str, list[dict[str, Any]]]) -> str:
         scores, minutes = [run['ap50'] for run in runs[method]], min(r['train_seconds'] for r in runs[method]) / 60
         closed = f'{(mean - means["source-only"]) / gap:.0%}' if gap > 0 else '–'
         by_seed = ', '.join(f'{score:.1f}' for score in scores)
-        spread = (max(scores) - min(scores)) / 2
-        lines.append(f'| `{method}` | **{mean:.1f}** ± {spread:.1f} | {by_seed} | {closed} | {minutes:.1f} |')
+        spread = f' ± {(max(scores) - min(scores)) / 2:.1f}' if len(scores) > 1 else ''
+        lines.append(f'| `{method}` | **{mean:.1f}**{spread} | {by_seed} | {closed} | {minutes:.1f} |')
     return '\n'.join(lines)
 
 

@@ -213,7 +213,7 @@ class DomainAdaptiveDetector(BaseDetector):
             for key in stock:
                 state_dict[f'{prefix}detector.{key}'] = state_dict.pop(prefix + key)
         for name, adapter in self.adapters.items():
-            if adapter is self.average:  # where the checkpoint has no average, it starts as the model itself
+            if isinstance(adapter, MovingAverage):  # where the checkpoint has none, it starts as the model itself
                 for key in adapter.model.state_dict():
                     if prefix + key in state_dict:
                         state_dict.setdefault(f'{prefix}adapters.{name}.model.{key}', state_dict[prefix + key])

@@ -6,6 +6,7 @@ import os
 import resource
 import signal
 from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
 
 import torch
@@ -72,7 +73,8 @@ class Job:
     def kill(self):
         for process in self.ranks:
             if process.is_alive():
-                os.killpg(process.pid, signal.SIGKILL)
+                with suppress(ProcessLookupError):  # it has just ended
+                    os.killpg(process.pid, signal.SIGKILL)
             process.join()
 
     def ended(self):

@@ -20,7 +20,7 @@ def config(domains, steps=6, workers=0, interval=2, **options):
         'default_hooks.checkpoint.interval': interval,
         'model.adapters.teacher.thresholds': (0.1, 0.8),
     }
-    return narrow_config('auto', steps, dict(domains, test=None), **settings, **options)
+    return narrow_config('auto', steps, dict(domains, test=None), **settings | options)
 
 
 def saved_step(job):
@@ -29,7 +29,7 @@ def saved_step(job):
 
 def test_twenty_kills_at_random_times_end_on_the_weights_of_an_unbroken_run(domains):
     """A checkpoint per step, so that about half of the time is spent writing one."""
-    cfg, chance, steps = config(domains, 50, interval=1), random.Random(0), []
+    cfg, chance, steps = config(domains, 50, interval=1, **{'train_cfg.burn_in': 12}), random.Random(0), []
     unbroken = Job(cfg, 'unbroken').weights()
     for _ in range(20):
         job = Job(cfg, resume='auto')
@@ -39,7 +39,7 @@ def test_twenty_kills_at_random_times_end_on_the_weights_of_an_unbroken_run(doma
         time.sleep(chance.uniform(0, 0.2))
         job.kill()
         steps.append(saved_step(job))
-    assert steps[0] < 25 < steps[-1]
+    assert steps[0] < 12 < steps[-1]
     assert_identical(Job(cfg, resume='auto').weights(), unbroken)
     assert sorted(path.name for path in Path('run').glob('iter_*')) == ['iter_49.pth', 'iter_50.pth']
 

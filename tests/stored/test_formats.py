@@ -1,6 +1,6 @@
 """What users stored with a release opens in every later one. A sample is never made again; a new format adds one.
 
-``format-1.zip`` has a run of ``auto`` with a very narrow detector, as it stood at step 118 of 120 and at its end, its
+``format-1.tar.xz`` has a run of ``auto`` with a very narrow detector, at step 118 of 120 and at its end, its
 export, its images, and in ``expected.json`` the float32 detections in one of them.
 """
 
@@ -17,7 +17,7 @@ from mmdet_da.apis import Predictor, export, report
 from mmdet_da.apis.runs import Run
 
 
-@pytest.fixture(autouse=True, params=sorted(Path(__file__).parent.glob('format-*.zip')), ids=lambda path: path.stem)
+@pytest.fixture(autouse=True, params=sorted(Path(__file__).parent.glob('format-*.xz')), ids=lambda path: path.stem)
 def expected(request, isolated):
     shutil.unpack_archive(request.param, '.')
     return json.loads(Path('expected.json').read_text())

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import DEMO, METHODS, NARROW, ROOT, free_port, options, run, write
+from support import DEMO, METHODS, NARROW, ROOT, free_port, narrow_config, options, run, write, write_coco
+
+from mmdet_da.apis import Predictor
 
 
 def test_ranks_add_up_and_no_method_leaves_a_parameter_unused():
@@ -29,28 +31,38 @@ def test_dist_train_and_dist_test_on_two_ranks(gpus):
     assert tested['ap50'] == pytest.approx(trained['ap50'], abs=0.05)
 
 
-def test_two_nodes_train_and_score_as_one_rank_does():
-    settings = options({**NARROW, 'train_cfg.max_iters': 20, 'model.detector.test_cfg.rcnn.score_thr': 0})
+def on_two_nodes(script, *arguments):
     variables = dict(PORT=free_port(), CUDA_VISIBLE_DEVICES='', NNODES=2)
     with ThreadPoolExecutor(2) as launchers:
-        command = (ROOT / 'tools/dist_train.sh', DEMO, 1, '--work-dir', 'run', *settings)
+        command = (ROOT / 'tools' / script, *arguments)
         for node in [launchers.submit(run, *command, NODE_RANK=node, **variables) for node in range(2)]:
             node.result()
+
+
+def test_two_nodes_train_and_score_as_one_rank_does(tmp_path):
+    labels = write_coco(tmp_path / 'data', count=7)  # an odd number, so that one rank gets an image twice
+    domains = dict(source=labels, target=labels.parent / 'images', test=labels)
+    narrow_config('ssa-da', 3, domains, **{'model.detector.test_cfg.rcnn.score_thr': 0}).dump('c.py')
+    on_two_nodes('dist_train.sh', 'c.py', 1, '--work-dir', 'run')
     trained = json.loads(Path('run/results.json').read_text())
-    run(
-        sys.executable,
-        ROOT / 'tools/test.py',
-        DEMO,
-        trained['checkpoint'],
-        '--work-dir',
-        'run',
-        *settings,
-        CUDA_VISIBLE_DEVICES='',
-    )
-    tested = json.loads(next(Path('run/test').glob('*/results.json')).read_text())
-    assert trained['protocol']['batch_size'] == 16
-    assert tested['per_class'] == trained['per_class']
-    assert tested['ap50'] > 0
+    assert trained['protocol']['batch_size'] == 8
+    assert trained['ap50'] is not None
+
+    # So young a detector may well score 0 on any number of ranks. Some of its own detections become the labels.
+    document, predictor = json.loads(labels.read_text()), Predictor('run')
+    document['annotations'] = [
+        dict(id=100 * image['id'] + n, image_id=image['id'], category_id=d.label + 1, bbox=[x, y, right - x, low - y])
+        for image in document['images']
+        for n, d in enumerate(predictor(labels.parent / image['file_name'])[image['id'] :: 3])
+        for x, y, right, low in [d.box]
+    ]
+    labels.write_text(json.dumps(document))
+    scoring = ('c.py', trained['checkpoint'])
+    on_two_nodes('dist_test.sh', *scoring, 1, '--work-dir', 'two')
+    run(sys.executable, ROOT / 'tools/test.py', *scoring, '--work-dir', 'run', CUDA_VISIBLE_DEVICES='')
+    one, two = (json.loads(next(Path(folder).glob('*/results.json')).read_text()) for folder in ('run/test', 'two'))
+    assert one['per_class'] == two['per_class']
+    assert 0 < one['ap50'] < 100
 
 
 def test_slurm_train_hands_its_arguments_to_srun(tmp_path):

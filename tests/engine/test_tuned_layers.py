@@ -7,10 +7,14 @@ import torchvision
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from mmcv.ops import RoIAlign
+from mmdet.models.dense_heads import RPNHead
 from mmdet.models.task_modules import MaxIoUAssigner
+from mmengine.config import ConfigDict
+from mmengine.structures import InstanceData
 
 from mmdet_da.engine.tuning import computing_in, linear, tune
 from mmdet_da.engine.tuning.assigner import UnsynchronisedAssigner
+from mmdet_da.engine.tuning.proposals import BestFirstRPNHead
 from mmdet_da.engine.tuning.roi_align import SparseRoIAlign
 
 corner, extent = st.integers(-160, 400).map(lambda n: n / 3.1), st.integers(0, 400).map(lambda n: n / 3.1)
@@ -60,3 +64,16 @@ def test_the_assigner_equals_mmdets_ties_and_ignored_anchors_included(boxes, anc
     )
     for name in ('gt_inds', 'labels', 'max_overlaps'):
         torch.testing.assert_close(getattr(ours, name), getattr(theirs, name))
+
+
+@settings(max_examples=40, deadline=None, derandomize=True, database=None)
+@given(boxes=st.integers(0, 300), wanted=st.integers(1, 40), spread=st.integers(1, 30), seed=st.integers(0, 999))
+def test_best_first_proposals_equal_mmdets_however_crowded(boxes, wanted, spread, seed):
+    torch.manual_seed(seed)
+    corners = torch.randint(spread, (boxes, 2)).float()
+    found = InstanceData(
+        bboxes=torch.cat([corners, corners + 17], 1), scores=torch.rand(boxes), level_ids=torch.randint(2, (boxes,))
+    )
+    cfg = ConfigDict(max_per_img=wanted, nms=dict(type='nms', iou_threshold=0.7))
+    ours, theirs = (kind(4)._bbox_post_process(found.clone(), cfg) for kind in (BestFirstRPNHead, RPNHead))
+    assert torch.equal(ours.bboxes, theirs.bboxes)

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from mmcv.ops import RoIAlign
+from mmdet.models.dense_heads import RPNHead
 from mmdet.models.task_modules import MaxIoUAssigner
 from mmengine.logging import print_log
 from torch import nn
@@ -16,6 +17,7 @@ from ...upstream.float32_boxes import float32_only_operators, keep_boxes_in_floa
 from ...upstream.narrow_convolutions import breaks_in_channels_last, widen_single_columns
 from .assigner import UnsynchronisedAssigner
 from .linear import SlicedLinear
+from .proposals import BestFirstRPNHead
 from .roi_align import SparseRoIAlign
 
 _PRECISIONS = {'bfloat16': torch.bfloat16, 'float16': torch.float16, 'float32': torch.float32}
@@ -75,6 +77,8 @@ def _replace_slow_layers(model: nn.Module) -> None:
                 setattr(parent, name, SparseRoIAlign(layer))
             elif type(layer) is nn.Linear and layer.weight.numel() > SlicedLinear.worthwhile:
                 layer.__class__ = SlicedLinear
+            elif type(layer) is RPNHead:
+                layer.__class__ = BestFirstRPNHead
 
 
 def _keep_freed_memory() -> None:

@@ -82,7 +82,7 @@ def test_a_collapsed_teacher_teaches_nothing():
         assert (losses['teacher.loss_cls'] == losses['teacher.loss_rpn_cls'] == 0) == bool(peak)
 
 
-@pytest.mark.parametrize('zoom', [1, 0.5])
+@pytest.mark.parametrize('zoom', [1, 0.5, 1.25])
 def test_distillation_teaches_the_teachers_probabilities_and_no_background_on_pseudo_boxes(zoom):
     options = {'model.adapters.teacher.thresholds': (0, 0), 'model.adapters.view.zoom': (zoom, zoom)}
     model = narrow_model('teacher', **options, **{'model.detector.test_cfg.rcnn.max_per_img': 1})
@@ -94,7 +94,10 @@ def test_distillation_teaches_the_teachers_probabilities_and_no_background_on_ps
         part.register_forward_pre_hook(lambda _, args, name=name: seen.setdefault(name, args) and None)
     losses = all_losses(model, data)
 
-    (logits, labels, *_), rois = seen['loss'], seen['pooling'][1] / torch.tensor([1, zoom, zoom, zoom, zoom])
+    (logits, labels, *_), rois = seen['loss'], seen['pooling'][1].clone()
+    corners = torch.tensor([view.corner * 2 for view in model.last_step.samples['target']])
+    assert corners.any() == (zoom > 1)
+    rois[:, 1:] = (rois[:, 1:] + corners[rois[:, 0].long()]) / zoom
     verdicts = teacher.roi_head._bbox_forward(teacher.extract_feat(weak.images), rois)['cls_score']
     wanted, matched = softmax(verdicts.double().numpy(), axis=1), (labels < 2).numpy()
     assert 0 < matched.sum() < len(matched)
@@ -104,7 +107,7 @@ def test_distillation_teaches_the_teachers_probabilities_and_no_background_on_ps
     assert losses['teacher.loss_cls'].item() == pytest.approx(expected, rel=1e-5)
 
     predicted = teacher.predict(weak.images, weak.samples, rescale=False)
-    for taught, sample in zip(model.last_step.samples['target'], predicted, strict=True):
+    for taught, sample in zip(model.last_step.samples['target'], predicted, strict=True) if zoom <= 1 else ():
         torch.testing.assert_close(taught.gt_instances.bboxes, sample.pred_instances.bboxes * zoom)
 
 
@@ -156,17 +159,21 @@ def test_a_blank_target_gets_a_finite_gain():
     assert match.gain.tolist() == [10] * 3
 
 
-@settings(max_examples=20, deadline=None, derandomize=True, database=None)
-@given(zoom=st.floats(0.4, 2), seed=st.integers(0, 99))
+@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@given(zoom=st.floats(0.4, 3), seed=st.integers(0, 99))
 def test_zoomed_boxes_stay_on_their_objects(zoom, seed):
     samples, images = batch(1, 0, boxes=1, seed=seed)['data_samples'], torch.zeros(1, 3, 64, 96)
     x1, y1, x2, y2 = samples[0].gt_instances.bboxes.round_()[0].int().tolist()
     images[..., y1:y2, x1:x2] = 1
     view = StrongView(**AT_IMAGE, **ZOOM_ONLY, zoom=(zoom, zoom))
+    torch.manual_seed(seed)
     seen = view.prepare({'source': Batch(images, samples)}, Step({}))['source']
+    assert seen.samples[0].img_shape == (int(64 * min(zoom, 1)), int(96 * min(zoom, 1)))
     rows, columns = (seen.images[0, 0] > 0.5).nonzero().T
-    painted = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
-    np.testing.assert_allclose(seen.samples[0].gt_instances.bboxes[0], painted, atol=1)
+    if len(boxes := seen.samples[0].gt_instances.bboxes):
+        painted = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
+        np.testing.assert_allclose(boxes[0], painted, atol=1)
+    assert len(rows) / ((x2 - x1) * (y2 - y1) * zoom**2) > 0.18 if len(boxes) else len(rows) < 0.22 * (25 * zoom) ** 2
     assert samples[0].gt_instances.bboxes[0].tolist() == [x1, y1, x2, y2]
 
 

@@ -5,14 +5,17 @@ from typing import Any
 
 import torch
 from mmdet.registry import MODELS
+from mmdet.structures import DetDataSample, SampleList
 from mmengine.structures import InstanceData
 from torch import Tensor
 from torch.nn import functional
+from torchvision.ops import box_area, clip_boxes_to_image
 
 from ...errors import InputError
 from ..adapter import Batch, Batches, ImageAdapter, Step
 
 _PAD_TO = 32
+_VISIBLE = 0.2  # the least share of an object that still counts as one
 
 
 @MODELS.register_module()
@@ -22,7 +25,7 @@ class StrongView(ImageAdapter):
     Both domains are treated alike, so that no discriminator can tell them apart by their augmentation.
 
     Args:
-        zoom: The range of a batch's size, drawn on a log scale.
+        zoom: The range of a batch's magnification, drawn on a log scale. An enlarged image is cropped to its old size.
         colour: The most by which brightness, contrast, saturation and tint change, as a share.
         hue: The most by which hue turns, as a share of the circle.
         grey: The chance that an image loses its colour.
@@ -38,7 +41,7 @@ class StrongView(ImageAdapter):
     def __init__(
         self,
         *,
-        zoom: tuple[float, float] = (0.5, 1.25),
+        zoom: tuple[float, float] = (0.5, 2.0),
         colour: float = 0.4,
         hue: float = 0.1,
         grey: float = 0.1,
@@ -56,7 +59,7 @@ class StrongView(ImageAdapter):
 
     @torch.no_grad()
     def prepare(self, batches: Batches, step: Step) -> Batches:
-        zoom = math.exp(_uniform(1, *map(math.log, self.zoom)))
+        zoom = self.zoom[0] * (self.zoom[1] / self.zoom[0]) ** torch.rand(()).item()
         with torch.autocast(batches['source'].images.device.type, enabled=False):
             return {domain: self._distorted(_zoomed(batch, zoom)) for domain, batch in batches.items()}
 
@@ -121,17 +124,35 @@ def _blurred(images: Tensor, deviations: Tensor, radius: int = 4) -> Tensor:
 
 
 def _zoomed(batch: Batch, zoom: float) -> Batch:
-    shapes = [tuple(max(int(side * zoom), 1) for side in sample.img_shape[:2]) for sample in batch.samples]
-    height, width = (-(-max(sides) // _PAD_TO) * _PAD_TO for sides in zip(*shapes, strict=True))
-    images = functional.interpolate(batch.pixels.masked(), scale_factor=zoom, mode='bilinear')
-    images = functional.pad(images, (0, width - images.shape[3], 0, height - images.shape[2]))
-    samples = []
-    for sample, shape in zip(batch.samples, shapes, strict=True):
-        sizes = dict(img_shape=shape, pad_shape=(height, width), batch_input_shape=(height, width), zoom=zoom)
-        zoomed = type(sample)(metainfo=sample.metainfo | sizes)
+    """No image grows: of an enlarged one, a window of its old size is kept. Samples note ``zoom`` and ``corner``."""
+    whole = functional.interpolate(batch.pixels.masked(), scale_factor=zoom, mode='bilinear')
+    shapes = [[max(int(side * min(zoom, 1)), 1) for side in sample.img_shape[:2]] for sample in batch.samples]
+    padded = tuple(-(-max(sides) // _PAD_TO) * _PAD_TO for sides in zip(*shapes, strict=True))
+    images, samples = whole.new_zeros(*whole.shape[:2], *padded), []
+    for image, zoomed, sample, (height, width) in zip(images, whole, batch.samples, shapes, strict=True):
+        top, left = (int(torch.randint(max(int(side * zoom) - side, 0) + 1, ())) for side in (height, width))
+        image[:, :height, :width] = zoomed[:, top : top + height, left : left + width]
+        sizes = dict(img_shape=(height, width), pad_shape=padded, batch_input_shape=padded)
+        view = type(sample)(metainfo=sample.metainfo | sizes | dict(zoom=zoom, corner=(left, top)))
         for key in ('gt_instances', 'ignored_instances'):
             if key in sample:
-                objects = sample.get(key)
-                setattr(zoomed, key, InstanceData(bboxes=objects.bboxes * zoom, labels=objects.labels))
-        samples.append(zoomed)
+                setattr(view, key, _moved(sample.get(key), view))
+        samples.append(view)
     return Batch(images, samples)
+
+
+def _moved(objects: InstanceData, view: DetDataSample) -> InstanceData:
+    """The objects where they are in the view, without those that its window all but misses."""
+    boxes = objects.bboxes * view.zoom
+    if view.zoom <= 1:
+        return InstanceData(bboxes=boxes, labels=objects.labels)
+    boxes -= boxes.new_tensor(view.corner * 2)
+    seen = clip_boxes_to_image(boxes, view.img_shape)
+    return InstanceData(bboxes=seen, labels=objects.labels)[box_area(seen) > _VISIBLE * box_area(boxes)]
+
+
+def before_zoom(rois: Tensor, views: SampleList) -> Tensor:
+    """Where regions of views, each an image's number and a box, lie in the images that the views were made from."""
+    moves = rois.new_tensor([(*view.get('corner', (0, 0)) * 2, view.get('zoom', 1)) for view in views])
+    corners, zooms = moves[rois[:, 0].long()].split(4, 1)
+    return torch.cat([rois[:, :1], (rois[:, 1:] + corners) / zooms], 1)

@@ -17,6 +17,7 @@ from ...errors import InputError
 from ..adapter import Adapter, Batch, Batches, Losses, Step
 from ..recording import recording
 from .moving_average import MovingAverage
+from .strong_view import before_zoom
 from .thresholds import ClassThresholds
 
 _SAME_OBJECT = 0.6
@@ -100,7 +101,7 @@ class MeanTeacher(MovingAverage):
             losses = student.loss(strong.images, strong.samples)
         if 'loss' in calls:
             logits, labels = calls['loss'].inputs[:2]
-            taught = self._logits(calls['pooling'].inputs[1], strong.samples[0].get('zoom', 1.0), step)
+            taught = self._logits(before_zoom(calls['pooling'].inputs[1], strong.samples), step)
             is_background = torch.arange(taught.shape[1], device=labels.device) == taught.shape[1] - 1
             matched = ~is_background[labels]
             wanted = taught.masked_fill(matched[:, None] & is_background, -torch.inf).softmax(1)
@@ -114,11 +115,11 @@ class MeanTeacher(MovingAverage):
         return {**terms, 'collapsed': collapsed.float()}
 
     @torch.no_grad()
-    def _logits(self, rois: Tensor, zoom: float, step: Step) -> Tensor:
+    def _logits(self, rois: Tensor, step: Step) -> Tensor:
         """(R, K + 1): the teacher's logits on the student's regions."""
         looking, levels = step.notes[self]
         with looking.attached():
-            scored = self.model.detector.roi_head._bbox_forward(levels, torch.cat([rois[:, :1], rois[:, 1:] / zoom], 1))
+            scored = self.model.detector.roi_head._bbox_forward(levels, rois)
         return scored['cls_score'].float()
 
 

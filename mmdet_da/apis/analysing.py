@@ -38,7 +38,7 @@ def analyse(predictor: Predictor) -> dict[str, Any]:
         if number >= _AT_LEAST and time.perf_counter() - started > _SECONDS:
             break
         for domain, path in zip(features, paths, strict=True):
-            detections, trunk, gates = _look(predictor, path)
+            detections, trunk, gates = _look(predictor, path, domain)
             confident = [found for found in detections if found.score >= _CONFIDENT]
             features[domain].append(trunk.mean((1, 2)))
             counts[domain] += len(confident)
@@ -82,9 +82,10 @@ def _data(predictor: Predictor) -> tuple[list[Path], list[Path], list[float]]:
     return source, target, objects.tolist()
 
 
-def _look(predictor: Predictor, path: Path) -> tuple[list[Detection], np.ndarray, dict[str, np.ndarray]]:
+def _look(predictor: Predictor, path: Path, domain: str) -> tuple[list[Detection], np.ndarray, dict[str, np.ndarray]]:
     """An image's detections, the backbone's last map (C, H, W), and each attention map (H, W)."""
     model, batch = predictor.model, predictor.prepare(path)
+    batch['data_samples'][0].set_metainfo(dict(domain=domain))  # only the target's colours are matched
     gates = {name: part.gate for name, part in model.adapters.items() if isinstance(part, SpatialAttentionNeck)}
     with recording({'': model.detector.backbone, **gates}) as seen:
         detections = predictor.detect(batch)

@@ -1,6 +1,7 @@
 """The adapters at the tap ``image``, against calculations in float64."""
 
 import copy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,10 +11,14 @@ from hypothesis import strategies as st
 from mmdet.registry import MODELS
 from mmengine.runner.checkpoint import load_state_dict
 from mmengine.structures import InstanceData
+from PIL import Image
 from scipy.special import log_softmax, softmax
-from support import all_losses, batch, narrow_model
+from support import all_losses, batch, narrow_config, narrow_model, save
 
 from mmdet_da import InputError
+from mmdet_da.apis import Predictor
+from mmdet_da.apis.analysing import analyse
+from mmdet_da.apis.runs import Run
 from mmdet_da.models import Batch, Step, Strength
 from mmdet_da.models.images import ColourMatch, StrongView
 from mmdet_da.models.images.thresholds import ClassThresholds
@@ -149,6 +154,16 @@ def test_colour_match_gives_the_target_the_sources_moments_and_folds_into_a_stoc
     torch.testing.assert_close(
         folded({key: items[2:] for key, items in data.items()})['inputs'], after['target'].images, atol=1e-4, rtol=0
     )
+
+
+def test_the_report_matches_the_colours_of_the_target_alone(domains):
+    dim = save(Image.open(domains['target'].parent / 'images/00.png').point(lambda v: v // 4), Path('dim/0.png'))
+    Run('run').train(narrow_config('auto', 2, dict(source=domains['source'], target=dim.parent.absolute())))
+    predictor, contrasts = Predictor('run'), []
+    predictor.model.detector.backbone.register_forward_pre_hook(lambda _, args: contrasts.append(args[0].std()))
+    analyse(predictor)
+    source, target, _ = contrasts
+    assert 0.7 < source / target < 1.4
 
 
 def test_a_blank_target_gets_a_finite_gain():

@@ -178,9 +178,10 @@ class DomainAdaptiveDetector(BaseDetector):
         with looking.attached():
             return looking.detector.extract_feat(looking.images)
 
-    def inference(self, inputs: Tensor, samples: SampleList | None, domain: Domain = 'target') -> Pass:
-        """A pass with only the adapters that predictions depend on."""
+    def inference(self, inputs: Tensor, samples: SampleList | None) -> Pass:
+        """A pass with only the adapters that predictions depend on. Unmarked images are the target's."""
         samples = samples or [DetDataSample(metainfo=dict(img_shape=inputs.shape[2:]))] * len(inputs)
+        domain = samples[0].get('domain', 'target')
         step = Step({domain: samples})
         images = self._prepare({domain: Batch(inputs, samples)}, step, at_inference=True)[domain].images
         return Pass(self.detector, self._running(at_inference=True), step, domain, images)

@@ -8,6 +8,7 @@ import signal
 from argparse import Namespace
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 from mmdet.registry import HOOKS
@@ -62,13 +63,12 @@ class Job:
         vars(arguments).update(launcher='pytorch' if ranks > 1 else 'none', amp=False, auto_scale_lr=False)
         shared = dict(MASTER_ADDR='127.0.0.1', MASTER_PORT=str(free_port()), WORLD_SIZE=str(ranks))
         self.ranks = [
-            _processes.Process(
-                target=_train, args=(Path.cwd(), arguments, dict(shared, RANK=str(rank), CUDA_VISIBLE_DEVICES=''))
-            )
+            _processes.Process(target=_train, args=(Path.cwd(), arguments, dict(shared, RANK=str(rank))))
             for rank in range(ranks)
         ]
-        for process in self.ranks:
-            process.start()
+        with patch.dict(os.environ, CUDA_VISIBLE_DEVICES=''):  # for the fork server, where mmengine picks its device
+            for process in self.ranks:
+                process.start()
 
     def kill(self):
         for process in self.ranks:

@@ -1,6 +1,7 @@
 """What the speed benchmarks share. Weights are random, so nothing is downloaded."""
 
 import multiprocessing
+import os
 import resource
 import sys
 import warnings
@@ -24,6 +25,7 @@ GPU = torch.cuda.is_available()
 SIZES = dict(tiny=(256, 256), standard=(1333, 800), vgg16=(1200, 600))
 
 warnings.simplefilter('ignore')
+os.environ['PYTORCH_NVML_BASED_CUDA_CHECK'] = '1'  # or importing mmengine starts CUDA, which no fork can then use
 _processes = multiprocessing.get_context('forkserver')
 _processes.set_forkserver_preload(['mmdet_da.apis'])
 

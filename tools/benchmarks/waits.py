@@ -1,6 +1,6 @@
 """Counts, without a GPU, the operator calls of a step and those among them that would make the host wait for one.
 
-The images are small, which changes neither count. The layers that are replaced only on a CPU are left as they are.
+The images are small, which changes neither count. What is done only on a CPU is switched off.
 """
 
 import tempfile
@@ -52,10 +52,7 @@ def count(method: str, way: Callable[..., Any] | None, folder: Path) -> tuple[in
     cfg.model.detector.roi_head.bbox_head.fc_out_channels = 64
     if way:
         way(cfg).optim_wrapper.optimizer.foreach = True  # torch's default on a GPU
-    with (
-        patch('mmdet_da.engine.tuning.model._replace_slow_layers'),
-        patch('mmdet_da.engine.tuning.optimiser._in_memory_order'),
-    ):
+    with patch('mmdet_da.engine.tuning.model._replace_slow_layers'), patch.object(torch.Tensor, 'is_cpu', False):
         train(cfg, 1 + _STEPS, counting)
     return round(counting.counter.calls / _STEPS), round(counting.counter.waits / _STEPS)
 

@@ -15,6 +15,7 @@ from torch import nn
 from ...errors import unknown
 from ...upstream.float32_boxes import float32_only_operators, keep_boxes_in_float32
 from ...upstream.narrow_convolutions import breaks_in_channels_last, widen_single_columns
+from ...upstream.operators import is_compiled
 from .assigner import UnsynchronisedAssigner
 from .linear import SlicedLinear
 from .proposals import BestFirstRPNHead
@@ -77,7 +78,7 @@ def _replace_slow_layers(model: nn.Module) -> None:
                 setattr(parent, name, SparseRoIAlign(layer))
             elif type(layer) is nn.Linear and layer.weight.numel() > SlicedLinear.worthwhile:
                 layer.__class__ = SlicedLinear
-            elif type(layer) is RPNHead:
+            elif type(layer) is RPNHead and not is_compiled():  # mmcv's own NMS orders equal scores in another way
                 layer.__class__ = BestFirstRPNHead
 
 

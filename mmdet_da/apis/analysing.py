@@ -84,11 +84,12 @@ def _data(predictor: Predictor) -> tuple[list[Path], list[Path], list[float]]:
 
 def _look(predictor: Predictor, path: Path, domain: str) -> tuple[list[Detection], np.ndarray, dict[str, np.ndarray]]:
     """An image's detections, the backbone's last map (C, H, W), and each attention map (H, W)."""
-    model, batch = predictor.model, predictor.prepare(path)
-    batch['data_samples'][0].set_metainfo(dict(domain=domain))  # only the target's colours are matched
+    model, loaded = predictor.model, predictor.load(path)
+    loaded['data_samples'][0].set_metainfo(dict(domain=domain))  # only the target's colours are matched
     gates = {name: part.gate for name, part in model.adapters.items() if isinstance(part, SpatialAttentionNeck)}
-    with recording({'': model.detector.backbone, **gates}) as seen:
-        detections = predictor.detect(batch)
+    with recording({'': model.detector.backbone, 'input': model.data_preprocessor, **gates}) as seen:
+        (detections,) = predictor.detect(loaded)
+    batch = seen['input'].output
 
     def cropped(values: Tensor) -> np.ndarray:
         ((height, width),) = valid_sizes(values, batch['inputs'], batch['data_samples'])
@@ -99,11 +100,11 @@ def _look(predictor: Predictor, path: Path, domain: str) -> tuple[list[Detection
 
 def _other_view(predictor: Predictor, path: Path) -> Found:
     """The detections in the image mirrored and made smaller, put back where they are in the image itself."""
-    item = predictor.load(path)
-    pixels = interpolate(item['inputs'].flip(2).float()[None], scale_factor=_ZOOM, mode='bilinear')[0]
-    sample = item['data_samples']
+    loaded = predictor.load(path)
+    pixels = interpolate(loaded['inputs'][0].flip(2).float()[None], scale_factor=_ZOOM, mode='bilinear')[0]
+    (sample,) = loaded['data_samples']
     sample.set_metainfo(dict(img_shape=tuple(pixels.shape[1:]), scale_factor=[_ZOOM * f for f in sample.scale_factor]))
-    found = _as_arrays(predictor.detect(predictor.batched(dict(item, inputs=pixels))))
+    found = _as_arrays(predictor.detect(dict(loaded, inputs=[pixels]))[0])
     found.boxes[:, [0, 2]] = sample.ori_shape[1] - found.boxes[:, [2, 0]]
     return found
 

@@ -5,6 +5,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,11 @@ from mmengine.dataset import Compose
 from mmengine.device import get_device
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import DefaultScope
+from mmengine.structures import InstanceData
 from tqdm import tqdm
 
 from ..datasets import read_images
-from ..engine.tuning import computing_in, convert_weights, tune
+from ..engine.tuning import Loaded, are_enough, computing_in, convert_weights, together, tune
 from ..errors import InputError
 from ..files import write_text
 from ..upstream.pickled_checkpoints import load_file
@@ -63,25 +65,30 @@ class Predictor:
 
     def __call__(self, image: str | Path) -> list[Detection]:
         """Best first, with boxes in pixels of the upright image."""
-        return self.detect(self.prepare(image))
+        return self.detect(self.load(image))[0]
 
     def each(self, images: Iterable[str | Path]) -> Iterator[list[Detection]]:
-        """The same for many images. Beside a GPU the next are decoded meanwhile; on a CPU that would only slow it."""
-        return map(self, images) if get_device() == 'cpu' else map(self.detect, _ahead(self.prepare, images))
+        """The same for many images, of which it reads a few ahead."""
+        waiting: list[Loaded] = []
+        # Beside a GPU the next are decoded meanwhile. On a CPU that would only slow it.
+        for loaded in (map if get_device() == 'cpu' else _ahead)(self.load, images):
+            waiting.append(loaded)
+            if are_enough(waiting):
+                yield from chain(*together(self.detect, waiting, self.model))
+                waiting = []
+        yield from chain(*together(self.detect, waiting, self.model))
 
-    def prepare(self, image: str | Path) -> dict[str, Any]:
-        return self.batched(self.load(image))
-
-    def load(self, image: str | Path) -> dict[str, Any]:
-        return run_pipeline(self.pipeline, dict(img_path=str(image), img_id=0))
-
-    def batched(self, item: dict[str, Any]) -> dict[str, Any]:
-        return self.model.data_preprocessor({key: [value] for key, value in item.items()}, False)
+    def load(self, image: str | Path) -> Loaded:
+        """A batch of this one image."""
+        item = run_pipeline(self.pipeline, dict(img_path=str(image), img_id=0))
+        return {key: [value] for key, value in item.items()}
 
     @torch.inference_mode()
-    def detect(self, batch: dict[str, Any]) -> list[Detection]:
+    def detect(self, loaded: Loaded) -> list[list[Detection]]:
         with computing_in(self.precision, self.model):
-            found = self.model(**batch, mode='predict')[0].pred_instances
+            return [self._listed(sample.pred_instances) for sample in self.model.test_step(loaded)]
+
+    def _listed(self, found: InstanceData) -> list[Detection]:
         rows = zip(found.labels.tolist(), found.scores.tolist(), found.bboxes.tolist(), strict=True)
         detections = [Detection(self.classes[label], label, score, box) for label, score, box in rows]
         return sorted(detections, key=lambda detection: -detection.score)

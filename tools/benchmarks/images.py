@@ -1,6 +1,7 @@
 """Times loading, validation and prediction per image beside mmdet's own, start-up left out."""
 
 import argparse
+import gc
 import json
 import tempfile
 import time
@@ -44,6 +45,7 @@ def write_photos(folder: Path, name: str, count: int, size: tuple[int, int], suf
 def per_image(work: Callable[[], Any], images: int) -> tuple[float, float]:
     """The second pass's milliseconds, and the peak memory."""
     work()
+    gc.collect()  # or a collection of all that start-up made, which takes 0.3 s, falls on one side by chance
     started = time.perf_counter()
     work()
     return (time.perf_counter() - started) / images * 1000, peak_gib()
@@ -69,7 +71,7 @@ def make_export(preset: str, folder: Path) -> None:
     export(cfg.work_dir, folder / preset)
 
 
-def validation(ours: bool, labels: Path, exported: Path) -> tuple[float, float]:
+def validation(ours: bool, labels: Path, exported: Path, their_batch: int) -> tuple[float, float]:
     shipped = demo_config(exported.name, 'source-only', exported.parent)
     cfg = Config.fromfile(exported / 'config.py')
     for key in ('test_dataloader', 'test_evaluator', 'test_cfg', 'work_dir'):
@@ -78,22 +80,23 @@ def validation(ours: bool, labels: Path, exported: Path) -> tuple[float, float]:
     cfg.load_from = str(exported / 'weights.pth')
     if not ours:
         cfg.test_cfg = dict(type='TestLoop')
+        cfg.test_dataloader.batch_size = their_batch
     with quietly():
         runner = Runner.from_cfg(cfg)
     return per_image(runner.test, len(runner.test_dataloader.dataset))
 
 
-def prediction(ours: bool, labels: Path, exported: Path) -> tuple[float, float]:
+def prediction(ours: bool, labels: Path, exported: Path, their_batch: int) -> tuple[float, float]:
     paths = sorted(map(str, labels.with_suffix('').iterdir()))
     if ours:
         predictor = Predictor(exported)
         return per_image(lambda: list(predictor.each(paths)), len(paths))
     with quietly():
         inferencer = DetInferencer(str(exported / 'config.py'), str(exported / 'weights.pth'), show_progress=False)
-    return per_image(lambda: inferencer(paths), len(paths))
+    return per_image(lambda: inferencer(paths, batch_size=their_batch), len(paths))
 
 
-def compare(title: str, work: Callable[..., tuple[float, float]], *arguments: Path) -> None:
+def compare(title: str, work: Callable[..., tuple[float, float]], *arguments: Any) -> None:
     (stock, stock_gib), (ours, our_gib) = (apart(work, side, *arguments) for side in (False, True))
     row(title, f'{stock:.1f}', f'{ours:.1f}', f'{stock / ours:.2f}×', f'{stock_gib:.2f}', f'{our_gib:.2f}')
 
@@ -110,8 +113,12 @@ def main() -> None:
         for preset in presets:
             labels = write_photos(folder, f'{preset}-photos', IMAGES[preset], SIZES[preset], '.jpg')
             apart(make_export, preset, folder)
-            compare(f'Validation, `{preset}`', validation, labels, folder / preset)
-            compare(f'Prediction, `{preset}`', prediction, labels, folder / preset)
+            for batch in (
+                (1, 8) if preset == 'tiny' else (1,)
+            ):  # one is mmdet's default, and small images gain from more
+                title = f"`{preset}`, mmdet's batch {batch}"
+                compare(f'Validation, {title}', validation, labels, folder / preset, batch)
+                compare(f'Prediction, {title}', prediction, labels, folder / preset, batch)
 
 
 if __name__ == '__main__':

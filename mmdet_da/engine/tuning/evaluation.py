@@ -6,6 +6,7 @@ import torch
 from mmdet.registry import LOOPS
 from mmengine.runner import Runner, TestLoop, ValLoop
 
+from .batching import Loaded, are_enough, together
 from .model import computing_in, tune
 
 
@@ -14,22 +15,30 @@ class _Tuned:
 
     mode: str
     runner: Runner
+    dataloader: Any
     evaluator: Any
 
     def run(self) -> dict[str, Any]:
         settings, model = self.runner.cfg.get('optim_wrapper') or {}, self.runner.model
         inner = getattr(model, 'module', model)
-        precision = tune(inner, settings.get('precision')) if settings.get('tuned', True) else 'float32'
+        self.tuned = settings.get('tuned', True)
+        self.waiting: list[Loaded] = []
+        precision = tune(inner, settings.get('precision')) if self.tuned else 'float32'
         with computing_in(precision, model):  # around the whole loop, so that each weight is converted once
             return super().run()  # type: ignore[misc]
 
     @torch.no_grad()
     def run_iter(self, idx: int, data_batch: Any) -> None:
-        """mmengine's own would switch autocast off."""
+        """Small images wait for the next few. mmengine's own method would also switch autocast off."""
         self.runner.call_hook(f'before_{self.mode}_iter', batch_idx=idx, data_batch=data_batch)
-        outputs = getattr(self.runner.model, f'{self.mode}_step')(data_batch)
-        self.evaluator.process(data_samples=outputs, data_batch=data_batch)
-        self.runner.call_hook(f'after_{self.mode}_iter', batch_idx=idx, data_batch=data_batch, outputs=outputs)
+        self.waiting.append(data_batch)
+        if self.tuned and idx + 1 < len(self.dataloader) and not are_enough(self.waiting):
+            return
+        batches, self.waiting, model = self.waiting, [], self.runner.model
+        results = together(getattr(model, f'{self.mode}_step'), batches, getattr(model, 'module', model))
+        for place, (batch, outputs) in enumerate(zip(batches, results, strict=True), idx + 1 - len(batches)):
+            self.evaluator.process(data_samples=outputs, data_batch=batch)
+            self.runner.call_hook(f'after_{self.mode}_iter', batch_idx=place, data_batch=batch, outputs=outputs)
 
 
 @LOOPS.register_module()

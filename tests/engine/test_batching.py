@@ -38,6 +38,7 @@ def test_each_image_comes_back_in_its_place_with_the_padding_and_domain_it_has_a
 def test_only_small_single_images_wait():
     assert not are_enough([loaded(256, 256)] * 6)
     assert are_enough([loaded(256, 256)] * 7)
+    assert are_enough([loaded(1, 1)] * 8)
     assert are_enough([loaded(600, 800)])
     assert are_enough([loaded(32, 32, images=2)])
     assert are_enough([dict(inputs=[[torch.empty(3, 32, 32)]])])  # test-time augmentation
@@ -58,20 +59,19 @@ def test_an_image_has_the_same_detections_in_company(method):
 
 def test_validation_and_prediction_reach_every_image_in_order(domains, tmp_path):
     """More images than wait at once, and a remainder."""
-    labels, seen = write_coco(tmp_path / 'many', count=70), []
+    labels, seen = write_coco(tmp_path / 'many', count=19), []
 
     class Watcher(Hook):
         def after_test_iter(self, runner, batch_idx, data_batch=None, outputs=None):
             seen.append((batch_idx, data_batch['data_samples'][0].img_id, outputs[0].img_id))
 
-    cfg = narrow_config('source-only', 1, dict(source=domains['source'], target=domains['target']))
-    Run('run').train(cfg)
     runner = Runner.from_cfg(narrow_config('source-only', 1, dict(domains, test=labels), work_dir='test'))
     runner.register_hook(Watcher())
     runner.test()
-    assert seen == [(number,) * 3 for number in range(70)]
+    assert seen == [(number,) * 3 for number in range(19)]
 
+    Run('run').train(narrow_config('source-only', 1, dict(domains, test=None)))
     predictor, paths = Predictor('run', precision='float32'), sorted(labels.parent.glob('images/*'))
     best = [[found[0].score for found in way(paths)] for way in (predictor.each, lambda each: map(predictor, each))]
     assert best[0] == pytest.approx(best[1], abs=1e-6)
-    assert len(set(best[0])) > 60
+    assert len(set(best[0])) == 19

@@ -9,11 +9,14 @@ from torch import Tensor, nn
 Loaded = dict[str, Any]  # what a loader yields: a list of ``inputs`` and one of ``data_samples``
 
 _PIXELS = 400_000  # seven images of 256 × 256, or one of the larger presets'
+_IMAGES = 8  # however small, each has as many proposals to pool
 
 
 def are_enough(waiting: Sequence[Loaded]) -> bool:
     """Whether to predict these now, rather than wait for another."""
-    return not all(map(_is_one_image, waiting)) or sum(one['inputs'][0][0].numel() for one in waiting) >= _PIXELS
+    if len(waiting) >= _IMAGES or not all(map(_is_one_image, waiting)):
+        return True
+    return sum(one['inputs'][0][0].numel() for one in waiting) >= _PIXELS
 
 
 def together(step: Callable[[Loaded], list[Any]], waiting: Sequence[Loaded], model: nn.Module) -> list[list[Any]]:

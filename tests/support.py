@@ -172,9 +172,8 @@ def write_yolo(folder, order=CLASSES, split='train', **kwargs):
             for name, x1, y1, x2, y2 in boxes
         ]
         write(folder / 'labels' / split / f'{stem}.txt', '\n'.join(lines))
-    write(
-        folder / 'data.yaml', f'path: /elsewhere/set\ntrain: ../images/train\nval: images/val\nnames: {list(order)}\n'
-    )
+    held_out = 'val: images/val\n' * (folder / 'images/val').is_dir()
+    write(folder / 'data.yaml', f'path: /elsewhere/set\ntrain: ../images/train\n{held_out}names: {list(order)}\n')
     return folder
 
 

@@ -11,6 +11,7 @@ from mmengine.registry import DefaultScope
 from torch import Tensor
 from torch.nn.functional import interpolate
 
+from ..datasets.decoding import decode
 from ..errors import InputError
 from ..evaluation.domain_distance import embed, proxy_a_distance
 from ..evaluation.stability import Found, stability
@@ -44,7 +45,7 @@ def analyse(predictor: Predictor) -> dict[str, Any]:
             counts[domain] += len(confident)
         views.append((_as_arrays(detections), _other_view(predictor, path)))  # of the target, which came last
         if number < _SHOWN:
-            image = pictures.open_upright(path)
+            image = decode(path)
             maps = {name: pictures.data_uri(pictures.heat(image, gate)) for name, gate in gates.items()}
             picture = pictures.data_uri(pictures.draw(image, confident, 480))
             shown.append(dict(name=path.name, picture=picture, maps=maps))

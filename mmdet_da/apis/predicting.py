@@ -12,7 +12,6 @@ from typing import Any
 import torch
 from mmdet.registry import MODELS
 from mmengine.config import Config
-from mmengine.dataset import Compose
 from mmengine.device import get_device
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import DefaultScope
@@ -20,12 +19,13 @@ from mmengine.structures import InstanceData
 from tqdm import tqdm
 
 from ..datasets import read_images
+from ..datasets.decoding import decode
+from ..datasets.pipelines import build_pipeline
 from ..engine.tuning import Loaded, are_enough, computing_in, convert_weights, together, tune
 from ..errors import InputError
 from ..files import write_text
 from ..upstream.pickled_checkpoints import load_file
-from ..upstream.unreadable_images import run_pipeline
-from ..visualization.pictures import Detection, draw, open_upright
+from ..visualization.pictures import Detection, draw
 from .recipe import drop_pretraining
 from .runs import Run
 
@@ -61,7 +61,7 @@ class Predictor:
         self.precision = tune(self.model, precision)
         convert_weights(self.model, self.precision)
         with DefaultScope.overwrite_default_scope('mmdet'):
-            self.pipeline = Compose(inference_pipeline(self.cfg))
+            self.pipeline = build_pipeline(inference_pipeline(self.cfg))
 
     def __call__(self, image: str | Path) -> list[Detection]:
         """Best first, with boxes in pixels of the upright image."""
@@ -80,7 +80,7 @@ class Predictor:
 
     def load(self, image: str | Path) -> Loaded:
         """A batch of this one image."""
-        item = run_pipeline(self.pipeline, dict(img_path=str(image), img_id=0))
+        item = self.pipeline(dict(img_path=str(image), img_id=0))
         return {key: [value] for key, value in item.items()}
 
     @torch.inference_mode()
@@ -113,7 +113,7 @@ def predict(
         if picture.resolve() == path.resolve():
             raise InputError(f'The picture would overwrite the image {path}. Choose another output folder.')
         picture.parent.mkdir(parents=True, exist_ok=True)
-        draw(open_upright(path), [d for d in detections if d.score >= score]).save(picture, quality=90)
+        draw(decode(path), [d for d in detections if d.score >= score]).save(picture, quality=90)
         listed = [
             {'class': d.name, 'score': round(d.score, 4), 'box': [round(x, 2) for x in d.box]} for d in detections
         ]

@@ -1,9 +1,11 @@
 """Classes are matched by name, never by order or id."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 
 from ..errors import InputError
+from .readers.files import folded
 
 Aliases = Mapping[str, str]
 """From a name in the files to the model's name for it."""
@@ -11,21 +13,26 @@ Aliases = Mapping[str, str]
 
 def match(found: Sequence[str], classes: Sequence[str], aliases: Aliases) -> dict[str, str]:
     """The model's class for each name found in a file that has one. Case matters only between two of ``classes``."""
-    renamed = {old.casefold(): new for old, new in aliases.items()}
-    folded = {name.casefold(): name for name in classes}
+    renamed = {folded(old): new for old, new in aliases.items()}
+    known = {folded(name): name for name in classes}
     matches = {}
     for name in found:
-        alias = renamed.get(name.casefold(), name)
-        if matched := alias if alias in classes else folded.get(alias.casefold()):
+        alias = renamed.get(folded(name), name)
+        if matched := alias if alias in classes else known.get(folded(alias)):
             matches[name] = matched
     return matches
 
 
 def infer(found: Iterable[str], aliases: Aliases) -> list[str]:
     """The model's classes for these names, in an order that does not depend on the files'."""
-    renamed = {old.casefold(): new for old, new in aliases.items()}
-    names = sorted({renamed.get(name.casefold(), name) for name in found}, reverse=True)
-    return [name for _, name in sorted({name.casefold(): name for name in names}.items())]
+    renamed = {folded(old): new for old, new in aliases.items()}
+    names = sorted({renamed.get(folded(name), name) for name in found}, reverse=True)
+    return sorted({folded(name): name for name in names}.values(), key=_natural)
+
+
+def _natural(name: str) -> list[int | str]:
+    """Sorts 2 before 10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r'([0-9]+)', folded(name)))]
 
 
 def mismatch(origin: str, missing: Sequence[str], found: Sequence[str], classes: Sequence[str]) -> InputError:

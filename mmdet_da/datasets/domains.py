@@ -1,22 +1,27 @@
 """The data sets that configs name."""
 
+import os
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from mmdet.registry import DATASETS
-from mmengine.dataset import Compose
 from mmengine.logging import print_log
 from torch.utils.data import Dataset
 
 from ..errors import InputError, warn
 from ..seeding import seeded
-from ..upstream.unreadable_images import run_pipeline
+from ..upstream.empty_datasets import build_dataset
 from . import class_names, translations
 from .image_cache import with_cache
 from .image_set import ImageSet
+from .pipelines import build_pipeline
 from .readers import read_images, read_labelled
+from .readers.files import left_out
 
 
 @DATASETS.register_module()
@@ -55,7 +60,7 @@ class DomainDataset(Dataset):
         if classes is not None:
             self.images = self._with_classes(list(classes), dict(aliases))
         if drop_empty:
-            self.images = self.images.without_empty_images()
+            self.images = self._without_empty_images()
         self.translations = len(self.images) if translated else 0
         if translated:
             self.images = ImageSet.join(
@@ -68,7 +73,7 @@ class DomainDataset(Dataset):
                 f'{self.paths[0]}: {len(self)} images, {self.translations or "none"} of them translated', 'current'
             )
         self.metainfo = dict(classes=self.images.classes)
-        self.pipeline = Compose(pipeline)
+        self.pipeline = build_pipeline(pipeline)
         self.pipeline.transforms = with_cache(self.pipeline.transforms, 0 if test_mode else cache_gib)
 
     def read(self, path: Path) -> ImageSet:
@@ -76,7 +81,12 @@ class DomainDataset(Dataset):
 
     def describe(self) -> dict[str, Any]:
         """What ``results.json`` records of this split."""
-        return dict(path=[str(path) for path in self.paths], images=len(self), translated_images=self.translations)
+        counts = dict(images=len(self), translated_images=self.translations)
+        return dict(path=[str(path) for path in self.paths], **counts, fingerprint=self.fingerprint)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self.images.fingerprint()
 
     def __len__(self) -> int:
         return len(self.images)
@@ -88,16 +98,22 @@ class DomainDataset(Dataset):
             dict(bbox=box, bbox_label=label, ignore_flag=flag) for box, label, flag in zip(*columns, strict=True)
         ]
         width, height = images.sizes[index].tolist()
-        return dict(img_id=index, img_path=str(images.path(index)), width=width, height=height, instances=instances)
+        known_as = dict(sample_idx=index, img_id=images.ids[index].item(), img_path=str(images.path(index)))
+        return dict(known_as, width=width, height=height, instances=instances)
 
     def __getitem__(self, index: int) -> Any:
         # A random crop returns None when it keeps no box.
         for _ in range(100):
-            if (item := run_pipeline(self.pipeline, self.get_data_info(index))) is not None:
+            if (item := self.pipeline(self.get_data_info(index))) is not None:
                 return item
         raise InputError(
             f'{self.images.path(index)}: the pipeline rejects this image. Does a crop need it to have boxes?'
         )
+
+    def _without_empty_images(self) -> ImageSet:
+        images = self.images.without_empty_images()
+        empty = [os.fsdecode(path) for path in np.setdiff1d(self.images.paths, images.paths)]
+        return replace(images, problems=(*images.problems, *left_out('image(s) have no box', empty)))
 
     def _with_classes(self, classes: list[str], aliases: class_names.Aliases) -> ImageSet:
         origin, found = ', '.join(map(str, self.paths)), self.images.counts()
@@ -108,7 +124,11 @@ class DomainDataset(Dataset):
             raise class_names.mismatch(origin, missing, list(found), classes)
         if not any(found[name] for name in names):
             raise InputError(f'{origin}: no boxes of the classes {classes}.')
-        return self.images.relabelled(classes, names)
+        images = self.images.relabelled(classes, names)
+        if others := [f'{count} {name}' for name, count in found.items() if count and name not in names]:
+            problem = f'{origin}: boxes of other classes are left out: {", ".join(others)}.'
+            return replace(images, problems=(*images.problems, problem))
+        return images
 
 
 @DATASETS.register_module()
@@ -116,7 +136,7 @@ class DualDomainDataset(Dataset):
     """The source's samples and then the target's, each marked with its ``domain``. Either may be any mmdet data set."""
 
     def __init__(self, source: Any, target: Any = None) -> None:
-        self.source, self.target = (DATASETS.build(d) if isinstance(d, dict) else d for d in (source, target))
+        self.source, self.target = (build_dataset(d) if isinstance(d, dict) else d for d in (source, target))
         self.sizes = len(self.source), 0 if self.target is None else len(self.target)
         self.metainfo = self.source.metainfo
 

@@ -10,14 +10,16 @@ from hashlib import blake2b
 from typing import Any
 
 import numpy as np
-from mmcv.transforms import LoadImageFromFile
-from mmdet.datasets.transforms import LoadAnnotations, Resize
+from mmdet.datasets.transforms import LoadAnnotations
+
+from ..upstream.thin_images import THINNEST, ThinImageResize
+from .pipelines import DecodeImage
 
 _HEADER = struct.Struct('16s4II')  # which file; height and width before and after; the pixels' checksum
 _SHARE_OF_DISK = 0.25
 
 
-class CachedResize(Resize):
+class CachedResize(ThinImageResize):
     """``load`` and ``resize`` in one, with the same results, which are kept for the next pass.
 
     They lie in a sparse temporary file that has no name, in a slot per image. So it is this process's and its forked
@@ -25,7 +27,7 @@ class CachedResize(Resize):
     disk, shared among a machine's ranks. An image is read anew when its file has changed.
     """
 
-    def __init__(self, load: LoadImageFromFile, resize: Resize, gib: float) -> None:
+    def __init__(self, load: DecodeImage, resize: ThinImageResize, gib: float) -> None:
         self.__dict__.update(vars(resize))
         self.load = load
         self.slot = _HEADER.size + 3 * (resize.scale[0] + 1) * (resize.scale[1] + 1)
@@ -39,7 +41,7 @@ class CachedResize(Resize):
         return _reopened, (settings,)
 
     def _resize_img(self, results: dict[str, Any]) -> None:
-        status, offset = os.stat(results['img_path']), results['img_id'] * self.slot  # noqa: PTH116
+        status, offset = os.stat(results['img_path']), results['sample_idx'] * self.slot  # noqa: PTH116
         state = results['img_path'], status.st_size, status.st_mtime_ns, status.st_ctime_ns
         signature = blake2b(repr(state).encode(), digest_size=16).digest()
         if not self._read(offset, signature, results):
@@ -80,8 +82,8 @@ def with_cache(transforms: list[Any], gib: float) -> list[Any]:
     """Adds the cache to a pipeline that starts by loading a colour image and its boxes and giving it a fixed size."""
     rest = transforms[1:]
     labels = [rest.pop(0)] if rest and type(rest[0]) is LoadAnnotations and not rest[0].with_mask else []
-    if not (gib and rest and type(transforms[0]) is LoadImageFromFile and type(rest[0]) is Resize):
+    if not (gib and rest and type(transforms[0]) is DecodeImage and type(rest[0]) is ThinImageResize):
         return transforms
     load, resize = transforms[0], rest[0]
-    plain = load.color_type == 'color' and not (load.to_float32 or load.backend_args) and resize.scale
+    plain = not load.to_float32 and resize.scale and min(resize.scale) >= THINNEST
     return [*labels, CachedResize(load, resize, gib), *rest[1:]] if plain and hasattr(os, 'preadv') else transforms

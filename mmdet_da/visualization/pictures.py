@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import mmcv
 import numpy as np
 from matplotlib import colormaps
 from PIL import Image, ImageDraw, ImageFont
+
+from ..datasets.decoding import decode
 
 _TILE, _COLUMNS = 400, 4
 
@@ -26,11 +27,6 @@ class Detection(NamedTuple):
 def colour(label: int) -> tuple[int, ...]:
     """Steps of the golden ratio round the colour wheel keep any number of classes apart."""
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb((0.08 + 0.618 * label) % 1, 0.75, 1))
-
-
-def open_upright(path: Path) -> Image.Image:
-    """The pixels that the detector sees."""
-    return Image.fromarray(mmcv.imfrombytes(path.read_bytes(), channel_order='rgb'))
 
 
 def draw(image: Image.Image, detections: Sequence[Detection], long_side: int | None = None) -> Image.Image:
@@ -58,7 +54,7 @@ def heat(image: Image.Image, values: np.ndarray, long_side: int = 320) -> Image.
 
 
 def contact_sheet(samples: Sequence[tuple[Path, Sequence[Detection]]]) -> Image.Image:
-    tiles = [draw(open_upright(path), objects, _TILE - 8) for path, objects in samples]
+    tiles = [draw(decode(path), objects, _TILE - 8) for path, objects in samples]
     height = max(tile.height for tile in tiles) + 8
     sheet = Image.new('RGB', (_TILE * min(len(tiles), _COLUMNS), height * -(-len(tiles) // _COLUMNS)), 'white')
     for place, tile in enumerate(tiles):

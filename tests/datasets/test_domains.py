@@ -16,7 +16,7 @@ def labels(dataset, image=0):
 def test_classes_are_matched_by_name_across_several_sets(tmp_path):
     paths = [str(write_coco(tmp_path / 'a', order=CLASSES[::-1], first_id=7)), str(write_kitti(tmp_path / 'b'))]
     both = DomainDataset(paths, classes=['person', 'car'])
-    assert (len(both), labels(both, 0), labels(both, 6)) == (12, [1, 0], [1, 0])
+    assert (len(both), labels(both, 0), labels(both, 6)) == (12, [1, 0], [1, 0, -1])
     assert labels(DomainDataset(paths, classes=['person'])) == [0]
     assert labels(DomainDataset(paths, classes=['thing'], aliases=dict(car='thing', person='thing'))) == [0, 0]
     assert class_names.infer(['person', 'Car', 'car', 'van'], dict(Van='car')) == ['Car', 'person']

@@ -3,12 +3,12 @@ import pickle
 
 import pytest
 import torch
-from mmcv.transforms import LoadImageFromFile
 from PIL import Image
 from support import CLASSES, narrow_config, write_coco
 from torch.utils.data import DataLoader
 
 from mmdet_da.datasets import DomainDataset
+from mmdet_da.datasets.pipelines import DecodeImage
 from mmdet_da.seeding import seeded
 
 pytestmark = pytest.mark.skipif(not hasattr(os, 'preadv'), reason='no cache on this system')
@@ -16,8 +16,8 @@ pytestmark = pytest.mark.skipif(not hasattr(os, 'preadv'), reason='no cache on t
 
 @pytest.fixture
 def decoded(monkeypatch):
-    paths, load = [], LoadImageFromFile.transform
-    monkeypatch.setattr(LoadImageFromFile, 'transform', lambda s, item: paths.append(item['img_path']) or load(s, item))
+    paths, load = [], DecodeImage.transform
+    monkeypatch.setattr(DecodeImage, 'transform', lambda s, item: paths.append(item['img_path']) or load(s, item))
     return paths
 
 

@@ -23,7 +23,7 @@ from support import (
 
 from mmdet_da import InputError
 from mmdet_da.datasets import DomainDataset, read_images, read_labelled
-from mmdet_da.visualization.pictures import open_upright
+from mmdet_da.datasets.decoding import decode
 
 CLEAN = [[list(box) for box in boxes] for _, _, boxes in scenes()]
 
@@ -154,7 +154,7 @@ def test_voc_ignores_difficult_objects_in_a_test_set_only(tmp_path):
 def test_yolo_names(tmp_path):
     folder = write_yolo(tmp_path / 'set')
     write(folder / 'labels/train/classes.txt', 'auto\nhuman\n')
-    write(folder / 'data.yaml', 'train: nowhere/at/all\nnames:\n  1: person\n  0: car\n')
+    write(folder / 'data.yaml', 'train: images/train\nnames:\n  1: person\n  0: car\n')
     assert contents(folder) == CLEAN
     assert 'disagrees with data.yaml' in read_labelled(folder).problems[0]
     write(folder / 'data.yaml', 'names: [no, 1.50]')
@@ -242,7 +242,7 @@ def test_boxes_lie_on_their_objects_in_rotated_photographs(orientation, labelled
     pixels, exif = np.zeros((40, 64, 3), np.uint8), Image.Exif()
     pixels[8:16, 8:32], exif[0x0112] = 255, orientation
     Image.fromarray(pixels).save(tmp_path / f'a{suffix}', exif=exif)
-    seen = open_upright(tmp_path / f'a{suffix}')
+    seen = decode(tmp_path / f'a{suffix}')
     expected = seen.convert('L').point(lambda value: value > 128).getbbox()
     size, box = (seen.size, expected) if labelled_upright or orientation < 5 else ((64, 40), (8, 8, 32, 16))
     write(tmp_path / 'a.xml', voc_xml('a', size, [('car', *box)]))

@@ -100,5 +100,6 @@ def test_an_image_that_a_worker_cannot_decode_is_named_in_one_line(domains, tmp_
     image.write_bytes(image.read_bytes()[:200])
     cfg = narrow_config('ssa-da', 4, dict(domains, target=target), **{'train_dataloader.num_workers': 2})
     ((code, errors),) = Job(cfg).ended()
-    assert (code, errors.splitlines()[-1]) == (1, f'error: {image} cannot be decoded. Is it cut short?')
+    assert code == 1
+    assert errors.splitlines()[-1].startswith(f'error: {image} cannot be decoded: it is cut short')
     assert 'Traceback' not in errors

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 import torch
-from mmcv.transforms import LoadImageFromFile
 from mmengine.config import Config
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
@@ -14,6 +13,7 @@ from support import METHODS, assert_identical, narrow_config, write_coco
 from mmdet_da import InputError
 from mmdet_da.apis.runs import Run, quietly
 from mmdet_da.config_tree import nodes
+from mmdet_da.datasets.pipelines import DecodeImage
 from mmdet_da.engine.schedule import Ramp, Schedule
 from mmdet_da.errors import Diverged
 from mmdet_da.models.images.thresholds import ClassThresholds
@@ -53,8 +53,8 @@ def test_resume_is_exact_and_decodes_no_skipped_image(method, workers, stop, dom
     Path('broken/last_checkpoint').write_text(str(Path(f'elsewhere/iter_{stop}.pth').absolute()))
     Path('broken/iter_5.pth').unlink()
 
-    decoded, load = [], LoadImageFromFile.transform
-    monkeypatch.setattr(LoadImageFromFile, 'transform', lambda self, item: decoded.append(1) or load(self, item))
+    decoded, load = [], DecodeImage.transform
+    monkeypatch.setattr(DecodeImage, 'transform', lambda self, item: decoded.append(1) or load(self, item))
     assert_identical(train('broken', cfg, resume=True), unbroken)
     assert workers or len(decoded) == (5 - stop) * 4
     assert [record['step'] for record in Run('broken').history()] == [1, 2, 3, 4, 5]

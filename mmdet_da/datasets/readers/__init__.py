@@ -4,8 +4,6 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import replace
-from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +13,18 @@ from ...errors import InputError
 from ..image_set import ImageSet
 from . import cityscapes, json_formats, kitti, voc, yolo
 from .assembly import Entry, assemble
-from .files import IMAGE_SUFFIXES, list_images, walk
+from .files import IMAGE_SUFFIXES, left_out, list_images, some, walk
 from .splits import Split, of_split
+from .yolo_settings import find_names
 
 _FORMATS = 'COCO JSON, Pascal VOC XML, YOLO, KITTI, Cityscapes or BDD100K'
 
 
-Reader = Callable[..., ImageSet]
 _remembered: ContextVar[dict[Any, ImageSet] | None] = ContextVar('remembered', default=None)
+
+
+class NoLabels(InputError):
+    """A folder holds no label file that a reader knows."""
 
 
 @contextmanager
@@ -35,25 +37,37 @@ def remembering() -> Iterator[None]:
         _remembered.reset(token)
 
 
-def _once(reader: Callable[[Path, Split], ImageSet]) -> Reader:
-    @wraps(reader)
-    def read(path: str | Path, split: Split = None) -> ImageSet:
-        path = Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100  (links stay: labels may lie beside them)
-        if not path.exists():
-            raise InputError(f'{path}: no such file or folder.')
-        memory = _remembered.get()
-        if memory is None:
-            return reader(path, split)
-        if (reader, path, split) not in memory:
-            memory[reader, path, split] = reader(path, split)
-        return memory[reader, path, split]
+def read_labelled(path: str | Path, split: Split = None, strict: bool = True) -> ImageSet:
+    """Reads a labelled set.
 
-    return read
+    Args:
+        split: Picks the training or the held-out split of a set that has several. None reads all.
+        strict: False returns the set with its ``faults``, in place of raising them.
+    """
+    return _read(_labelled, path, split, strict)
 
 
-@_once
-def read_labelled(path: Path, split: Split = None) -> ImageSet:
-    """Reads a labelled set. If it has several splits, ``split`` picks the training or the held-out one; None is all."""
+def read_images(path: str | Path, split: Split = None, strict: bool = True) -> ImageSet:
+    """Reads a folder of images, one image, or the images of a labelled set. No label has any effect on the result."""
+    return _read(_unlabelled, path, split, strict)
+
+
+def _read(reader: Callable[[Path, Split], ImageSet], path: str | Path, split: Split, strict: bool) -> ImageSet:
+    path = Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100  (links stay: labels may lie beside them)
+    if not path.exists():
+        raise InputError(f'{path}: no such file or folder.')
+    memory = _remembered.get()
+    memory = {} if memory is None else memory
+    if (reader, path, split) not in memory:
+        memory[reader, path, split] = reader(path, split)
+    images = memory[reader, path, split]
+    if strict and images.faults:
+        first, *others = images.faults
+        raise InputError(first + (f' `mmdet-da inspect` lists {len(others)} more.' if others else ''))
+    return images
+
+
+def _labelled(path: Path, split: Split) -> ImageSet:
     if path.is_file():
         return _read_file(path, split, labels=True)
     if cityscapes.find_root(path):
@@ -66,33 +80,37 @@ def read_labelled(path: Path, split: Split = None) -> ImageSet:
     if documents := [file for file in files['.json'] if json_formats.is_labels(file)]:
         chosen = of_split(documents, path, split, by_name=True)
         if split and len(chosen) > 1:
-            raise InputError(f'{path} holds several label files. Name one of them: {", ".join(map(str, chosen[:5]))}.')
+            raise InputError(f'{path} holds several label files. Name one of them: {some(chosen)}.')
         return ImageSet.join([json_formats.read(file, labels=True) for file in chosen])
     if texts := kitti.find_annotations(files['.txt']):
         return kitti.read(path, of_split(texts, path, split))
-    if yolo.find_names(path):
-        return yolo.read(path, split, labels=True)
+    if naming := find_names(path):
+        return yolo.read(path, naming, split, labels=True)
     hint = ' YOLO labels need a data.yaml or a classes.txt that names the classes.' if files['.txt'] else ''
     raise NoLabels(f'{path}: no labels in {_FORMATS} form.{hint}')
 
 
-@_once
-def read_images(path: Path, split: Split = None) -> ImageSet:
-    """Reads a folder of images, one image, or the images of a labelled set. No label has any effect on the result."""
-    if path.is_file() and path.suffix.lower() not in IMAGE_SUFFIXES:
+def _unlabelled(path: Path, split: Split) -> ImageSet:
+    if path.is_file() and path.suffix.lower() in IMAGE_SUFFIXES:
+        images = assemble('images', path, [Entry(path)])
+    elif path.is_file():
         images = _read_file(path, split, labels=False)
     elif (path / 'ImageSets' / 'Main').is_dir():
         images = voc.read(path, split, labels=False)
     else:
-        folder = cityscapes.image_folder(path) if (path / 'gtFine').is_dir() else path
-        files = [path] if path.is_file() else of_split(list_images(folder), folder, split)
-        images = assemble('images', path, map(Entry, files))
-    order = np.argsort(images.paths, kind='stable')
-    return replace(images, paths=images.paths[order], sizes=images.sizes[order])
+        images = _read_folder(cityscapes.image_folder(path) if (path / 'gtFine').is_dir() else path, split)
+    return images.subset(np.argsort(images.paths, kind='stable'))
 
 
-class NoLabels(InputError):
-    """A folder holds no label file that a reader knows."""
+def _read_folder(folder: Path, split: Split) -> ImageSet:
+    problems: list[str] = []
+    files = list_images(folder, problems)
+    if split:
+        chosen = of_split(files, folder, split)
+        problems += left_out(f'image(s) are not in the {split} split', sorted(set(files).difference(chosen)))
+        files = cityscapes.of_one_fog_level(chosen)
+        problems += left_out('image(s) are of another fog level', sorted(set(chosen).difference(files)))
+    return assemble('images', folder, map(Entry, files), problems=problems)
 
 
 def _read_file(path: Path, split: Split, labels: bool) -> ImageSet:
@@ -101,6 +119,7 @@ def _read_file(path: Path, split: Split, labels: bool) -> ImageSet:
         return json_formats.read(path, labels)
     if suffix == '.txt' and 'ImageSets' in path.parts[-3:]:
         return voc.read(path, split, labels)
-    if suffix in ('.yaml', '.yml', '.txt') and yolo.find_names(path):
-        return yolo.read(path, split, labels)
-    raise InputError(f'{path} is not a whole data set in {_FORMATS} form. Try the folder that holds it.')
+    if suffix in ('.yaml', '.yml', '.txt') and (naming := find_names(path)):
+        return yolo.read(path, naming, split, labels)
+    kind = NoLabels if suffix in IMAGE_SUFFIXES else InputError
+    raise kind(f'{path} is not a whole data set in {_FORMATS} form. Try the folder that holds it.')

@@ -1,22 +1,22 @@
 """What every reader ends with: checking labels against the images, and packing both into an ``ImageSet``."""
 
+import math
 import os
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import ExifTags
 
 from ...errors import InputError
-from ..image_set import ImageSet
-from .limits import open_image
+from ..decoding import Header, read_header
+from ..image_set import ANY_CLASS, ImageSet
+from ..pipelines import resized
+from .files import left_out, some
 
-Box = tuple[str, float, float, float, float, bool]
-"""Class name, x1, y1, x2, y2, ignored."""
-
-_EXAMPLES = 3
+Box = tuple[str | None, float, float, float, float, bool]
+"""Class name, x1, y1, x2, y2, ignored. A region that is ignored for every class has no name."""
 
 
 class Entry(NamedTuple):
@@ -24,11 +24,13 @@ class Entry(NamedTuple):
 
     path: Path | str
     """The file, or the name under which none was found."""
-    boxes: Sequence[Box] = ()
+    boxes: Sequence[Box] | Callable[[], Sequence[Box]] = ()
+    """The boxes, or a function that reads them from a file of their own."""
     size: tuple[int, int] | None = None
     """The width and height that the label file states."""
     relative: bool = False
     """Whether the boxes are shares of the width and height, and not pixels."""
+    id: int | str | None = None
 
     @staticmethod
     def stated(width: Any, height: Any) -> tuple[int, int] | None:
@@ -37,80 +39,101 @@ class Entry(NamedTuple):
         return size if min(size) > 0 else None
 
 
+def enclosing(corners: Sequence[float], degrees: float) -> tuple[float, float, float, float]:
+    """The upright box around one that is turned about its centre."""
+    x1, y1, x2, y2 = corners
+    if not degrees:
+        return x1, y1, x2, y2
+    cos, sin = (abs(function(math.radians(degrees))) for function in (math.cos, math.sin))
+    width, height = (x2 - x1) * cos + (y2 - y1) * sin, (x2 - x1) * sin + (y2 - y1) * cos
+    return (x1 + x2 - width) / 2, (y1 + y2 - height) / 2, (x1 + x2 + width) / 2, (y1 + y2 + height) / 2
+
+
 def assemble(
-    format: str, origin: Path, entries: Iterable[Entry], classes: Iterable[str] = (), problems: Sequence[str] = ()
+    format: str,
+    origin: Path,
+    entries: Iterable[Entry],
+    classes: Iterable[str] = (),
+    problems: Sequence[str] = (),
+    faults: Sequence[str] = (),
 ) -> ImageSet:
-    """Reads each image's header, so that a missing, unreadable or resized image stops the run before it starts."""
-    places = {name: place for place, name in enumerate(dict.fromkeys(classes))}
+    """Reads each image's header. An image that is missing, unreadable or resized becomes one of the set's faults."""
+    indices = {name: index for index, name in enumerate(dict.fromkeys(classes))}
     paths: list[bytes] = []
-    sizes, missing = [], []
+    faults, ids, sizes, missing, drawings, animations = list(faults), [], [], [], [], []
     numbers, images, labels, ignored = array('d'), array('q'), array('q'), array('b')
     for entry in entries:
         if isinstance(entry.path, str):
-            missing.append(entry.path)
+            missing.append(repr(entry.path))
             continue
-        size, boxes = _upright(entry, entry.path)
+        try:
+            header = read_header(entry.path)
+            boxes = _upright_boxes(entry, header)
+        except InputError as error:
+            faults.append(str(error))
+            continue
+        if header.is_drawing:
+            drawings.append(entry.path)
+            continue
+        if header.has_more_frames:
+            animations.append(entry.path)
         for name, *sides, flag in boxes:
             numbers.extend(sides)
             images.append(len(paths))
-            labels.append(places.setdefault(name, len(places)))
+            labels.append(ANY_CLASS if name is None else indices.setdefault(name, len(indices)))
             ignored.append(flag)
+        ids.append(len(paths) if entry.id is None else entry.id)
         paths.append(os.fsencode(entry.path))
-        sizes.append(size)
+        sizes.append(header.size)
     if missing:
-        raise InputError(
-            f'{origin}: {len(missing)} of {len(missing) + len(paths)} images are not where the labels say, '
-            f'such as {", ".join(map(repr, missing[:_EXAMPLES]))}.'
+        total = len(missing) + len(paths)
+        faults.append(f'{origin}: {len(missing)} of {total} images are not where the labels say: {some(missing)}.')
+    problems = [*problems, *left_out('picture(s) were drawn by mmdet-da', drawings)]
+    if not (paths or faults):
+        raise InputError(' '.join([f'{origin}: no images.', *problems]))
+    if animations:
+        problems.append(
+            f'{len(animations)} file(s) have several frames, and only the first is read: {some(animations)}.'
         )
-    if not paths:
-        raise InputError(f'{origin}: no images.')
 
-    corners, owners, extent = np.array(numbers).reshape(-1, 4), np.array(images), np.array(sizes)
+    corners, owners, extent = np.array(numbers).reshape(-1, 4), np.array(images), np.array(sizes, int).reshape(-1, 2)
     inside = corners.clip(0, np.tile(extent[owners], 2))
     usable = (inside[:, 2:] > inside[:, :2]).all(1) & np.isfinite(corners).all(1)
-    notes = [f'{origin}: {problem}' for problem in problems]
-    for faulty, what in (
+    for odd, what in (
         (~usable, 'have no area inside their image and are left out'),
         (usable & (abs(inside - corners) > 1.5).any(1), 'reach outside their image and are cut to it'),
     ):
-        if faulty.any():
-            notes.append(f'{origin}: {faulty.sum()} box(es) {what}, first in {os.fsdecode(paths[owners[faulty][0]])}.')
+        if odd.any():
+            names = [os.fsdecode(paths[owner]) for owner in np.unique(owners[odd])]
+            problems.append(f'{odd.sum()} box(es) {what}, in {some(names)}.')
     return ImageSet(
         format=format,
-        classes=tuple(places),
-        paths=np.array(paths),
+        classes=tuple(indices),
+        paths=np.array(paths, bytes),
         sizes=extent,
+        ids=np.array(ids),
         images=owners[usable],
         boxes=inside[usable].astype(np.float32),
         labels=np.array(labels)[usable],
         ignored=np.array(ignored, bool)[usable],
-        problems=tuple(notes),
+        problems=tuple(f'{origin}: {problem}' for problem in problems),
+        faults=tuple(faults),
     )
 
 
-def _upright(entry: Entry, path: Path) -> tuple[tuple[int, int], Sequence[Box]]:
-    """The image's size as a viewer shows it, and its boxes in that frame."""
-    try:
-        with open_image(path) as image:
-            stored = image.size
-            # Asking a PNG that has shown no EXIF data so far would decode it.
-            orientation = image.getexif().get(ExifTags.Base.Orientation, 1) if 'exif' in image.info else 1
-    except (OSError, SyntaxError) as error:
-        raise InputError(f'{path}: not a readable image ({error}).') from None
-    width, height = stored[::-1] if orientation in (5, 6, 7, 8) else stored
-    boxes = entry.boxes
+def _upright_boxes(entry: Entry, header: Header) -> Sequence[Box]:
+    """The boxes in pixels of the image as a viewer shows it."""
+    (width, height), boxes = header.size, entry.boxes() if callable(entry.boxes) else entry.boxes
     if entry.relative:
-        boxes = [(name, a * width, b * height, c * width, d * height, flag) for name, a, b, c, d, flag in boxes]
-    elif boxes and entry.size and entry.size != (width, height):
-        if entry.size != stored:
-            raise InputError(
-                f'{path} is {width}×{height}, but its labels are for {entry.size[0]}×{entry.size[1]}. '
-                'Was it resized after labelling?'
-            )
-        # The labelling tool ignored the rotation: transpose, then mirror as the EXIF orientation says.
-        boxes = [(name, y1, x1, y2, x2, flag) for name, x1, y1, x2, y2, flag in boxes]
-        if orientation in (6, 7):
-            boxes = [(name, width - x2, y1, width - x1, y2, flag) for name, x1, y1, x2, y2, flag in boxes]
-        if orientation in (7, 8):
-            boxes = [(name, x1, height - y2, x2, height - y1, flag) for name, x1, y1, x2, y2, flag in boxes]
-    return (width, height), boxes
+        return [(name, a * width, b * height, c * width, d * height, flag) for name, a, b, c, d, flag in boxes]
+    if not (boxes and entry.size) or entry.size == header.size:
+        return boxes
+    if entry.size != header.stored_size:
+        raise resized(entry.path, header.size, entry.size)
+    # The labelling tool ignored the rotation: transpose, then mirror as the EXIF orientation says.
+    boxes = [(name, y1, x1, y2, x2, flag) for name, x1, y1, x2, y2, flag in boxes]
+    if header.orientation in (6, 7):
+        boxes = [(name, width - x2, y1, width - x1, y2, flag) for name, x1, y1, x2, y2, flag in boxes]
+    if header.orientation in (7, 8):
+        boxes = [(name, x1, height - y2, x2, height - y1, flag) for name, x1, y1, x2, y2, flag in boxes]
+    return boxes

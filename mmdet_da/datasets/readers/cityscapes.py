@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,13 +11,14 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 from scipy.ndimage import find_objects
 
 from ...errors import InputError, unknown
+from ..decoding import read_header
 from ..image_set import ImageSet
 from .assembly import Box, Entry, assemble
 from .files import parsing, walk
-from .limits import open_image
 from .splits import Split
 
 CLASSES = {24: 'person', 25: 'rider', 26: 'car', 27: 'truck', 28: 'bus', 31: 'train', 32: 'motorcycle', 33: 'bicycle'}
@@ -40,6 +42,13 @@ def image_folder(root: Path) -> Path:
 def endings(fog_levels: Sequence[float]) -> tuple[str, ...]:
     """Of the images' names. No level means clear weather."""
     return tuple(f'_{_FOGGY}_beta_{level}.png' for level in fog_levels) or (f'_{_CLEAR}.png',)
+
+
+def of_one_fog_level(files: Sequence[Path]) -> list[Path]:
+    """Keeps only the densest fog where Foggy Cityscapes' images of several levels lie together."""
+    levels = [re.search(rf'_{_FOGGY}_beta_(0\.\d+)\.', file.name) for file in files]
+    densest = max((float(level[1]) for level in levels if level), default=None)
+    return [file for file, level in zip(files, levels, strict=True) if not level or float(level[1]) == densest]
 
 
 def read(path: Path, split: Split, fog_levels: Sequence[float] = (0.02,), groups: str = 'ignore') -> ImageSet:
@@ -78,7 +87,8 @@ def cache_folder() -> Path:
 
 def _measure(path: Path) -> tuple[Sequence[int], list[Box]]:
     """A map's size, and its regions with whether each is a group: 26001 is a car, and 26 a group of cars."""
-    with parsing(path, 'PNG'), open_image(path) as image:
+    read_header(path)  # for its limit
+    with parsing(path, 'PNG'), Image.open(path) as image:
         ids = np.asarray(image).astype(np.int32)
     boxes: list[Box] = []
     for number, extent in enumerate(find_objects(ids), start=1):

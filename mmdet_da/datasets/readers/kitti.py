@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from ..image_set import ImageSet
 from .assembly import Box, Entry, assemble
 from .files import parsing, read_lines
-from .locate import locate
+from .locate import locate, unlabelled
 
 _LINE = re.compile(rb'(\xef\xbb\xbf)?\s*[A-Za-z_][\w-]*([ \t]+-?[\d.]+){14}')
 
@@ -31,9 +32,8 @@ def read(path: Path, annotations: Sequence[Path]) -> ImageSet:
     root = path.parent if path.name.lower().startswith('label') else path
     homes = [folder.with_name('image_2'), folder.with_name('images'), folder]
     images = locate([f'{file.stem}.png' for file in annotations], homes, root)
-    return assemble(
-        'kitti', path, (Entry(image, _parse(file)) for image, file in zip(images, annotations, strict=True))
-    )
+    entries = (Entry(image, partial(_parse, file)) for image, file in zip(images, annotations, strict=True))
+    return assemble('kitti', path, entries, problems=unlabelled(images))
 
 
 def _parse(path: Path) -> list[Box]:
@@ -41,6 +41,6 @@ def _parse(path: Path) -> list[Box]:
     with parsing(path, 'KITTI'):
         for name, *fields in map(str.split, read_lines(path)):
             x1, y1, x2, y2 = map(float, fields[3:7])
-            if name != 'DontCare':
-                boxes.append((name, x1, y1, x2, y2, False))
+            ignored = name.lower() == 'dontcare'
+            boxes.append((None if ignored else name, x1, y1, x2, y2, ignored))
     return boxes

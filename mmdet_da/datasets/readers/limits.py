@@ -1,14 +1,9 @@
-"""How large an input may be. Each limit lies well above real data, and keeps a bad file from taking all memory."""
+"""How large a label file may be. Each limit lies well above real data, and keeps a bad file from taking all memory."""
 
-from contextlib import suppress
 from pathlib import Path
-
-from PIL import Image
 
 from ...errors import InputError
 
-PIXELS = 150_000_000
-"""Of one image. Medium-format cameras make 100 million."""
 SET_BYTES = 4 * 2**30
 """Of a JSON file, which holds a whole set's labels. BDD100K's largest has 1.4 GiB."""
 FILE_BYTES = 64 * 2**20
@@ -20,16 +15,6 @@ NESTING = 100
 def check_size(path: Path, limit: int = FILE_BYTES) -> None:
     if (size := path.stat().st_size) > limit:
         raise InputError(f'{path} has {size >> 20} MiB, and the limit for such a file is {limit >> 20} MiB.')
-
-
-def open_image(path: Path) -> Image.Image:
-    """Reads the header alone."""
-    with suppress(Image.DecompressionBombError):
-        image = Image.open(path)
-        if image.width * image.height <= PIXELS:
-            return image
-        image.close()
-    raise InputError(f'{path} has more than {PIXELS:,} pixels, which is the limit. Cut it into tiles.')
 
 
 def check_nesting(path: Path, depth: int) -> None:

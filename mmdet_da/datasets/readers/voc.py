@@ -1,16 +1,25 @@
 """Pascal VOC XML: the devkit's layout, or XML files anywhere among their images."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 from ...errors import InputError
 from ..image_set import ImageSet
-from .assembly import Box, Entry, assemble
-from .files import list_images, parsing, read_lines, walk
+from .assembly import Box, Entry, assemble, enclosing
+from .files import left_out, list_images, parsing, read_lines, walk
 from .limits import check_nesting, check_size
-from .locate import locate
+from .locate import locate, unlabelled
 from .splits import NAMES, Split, of_split
+
+
+class _Annotation(NamedTuple):
+    filename: str
+    boxes: list[Box]
+    size: tuple[int, int] | None
+    has_decimals: bool
 
 
 def is_annotation(path: Path) -> bool:
@@ -32,18 +41,29 @@ def read(path: Path, split: Split, labels: bool = True) -> ImageSet:
         files = locate(names, homes, root) if lists else list_images(root / 'JPEGImages')
         return assemble('voc', path, map(Entry, files))
 
+    problems: list[str] = []
     if lists:
-        annotations = [root / 'Annotations' / f'{name}.xml' for name in names]
+        candidates = [root / 'Annotations' / f'{name}.xml' for name in names]
     else:
-        annotations = of_split(list(filter(is_annotation, walk(path, '.xml'))), path, split)
-    parsed = [_parse(file, ignore_difficult=split == 'test') for file in annotations]
+        is_voc = {file: is_annotation(file) for file in of_split(list(walk(path, '.xml', problems)), path, split)}
+        candidates = [file for file in is_voc if is_voc[file]]
+        problems += left_out('XML file(s) are not VOC labels', [file for file in is_voc if not is_voc[file]])
+    annotations, parsed, faults = [], [], []
+    for file in candidates:
+        try:
+            parsed.append(_parse(file, ignore_difficult=split == 'test'))
+            annotations.append(file)
+        except InputError as error:
+            faults.append(str(error))
     # The devkit counts pixels from 1, both ends included. Tools that measure from the corner write zeros or decimals.
-    from_zero = any(min(box[1:3]) <= 0 for entry, _ in parsed for box in entry.boxes)
-    entries = []
-    for image, (entry, decimals) in zip(_images(annotations, [e for e, _ in parsed], homes, root), parsed, strict=True):
-        boxes = entry.boxes if from_zero or decimals else list(map(_from_one, entry.boxes))
-        entries.append(Entry(image, boxes, entry.size))
-    return assemble('voc', path, entries)
+    from_zero = any(min(box[1:3]) <= 0 for own in parsed for box in own.boxes)
+    entries = [
+        Entry(image, own.boxes if from_zero or own.has_decimals else list(map(_from_one, own.boxes)), own.size)
+        for image, own in zip(_images(annotations, parsed, homes, root), parsed, strict=True)
+    ]
+    if not (lists or faults):
+        problems += unlabelled([entry.path for entry in entries])
+    return assemble('voc', path, entries, problems=problems, faults=faults)
 
 
 def _lists(root: Path, split: Split) -> list[Path]:
@@ -64,8 +84,7 @@ def _from_one(box: Box) -> Box:
     return (name, x1 - 1, y1 - 1, x2, y2, ignored) if x1 < x2 and y1 < y2 else box
 
 
-def _parse(path: Path, ignore_difficult: bool) -> tuple[Entry, bool]:
-    """The entry under its stated file name, and whether its coordinates are written with decimals."""
+def _parse(path: Path, ignore_difficult: bool) -> _Annotation:
     if not path.is_file():
         raise InputError(f'{path} is in the list of images, but there is no such file.')
     boxes: list[Box] = []
@@ -73,14 +92,22 @@ def _parse(path: Path, ignore_difficult: bool) -> tuple[Entry, bool]:
     with parsing(path, 'Pascal VOC XML'):
         document = _document(path)
         for element in document.findall('object'):
-            corners = element.find('bndbox')
-            texts = [_text(corners, key) for key in ('xmin', 'ymin', 'xmax', 'ymax')]
-            decimals |= '.' in ''.join(texts)
-            x1, y1, x2, y2 = map(float, texts)
+            (x1, y1, x2, y2), own_decimals = _corners(element)
+            decimals |= own_decimals
             difficult = element.findtext('difficult', '').strip().lower() in ('1', 'true')
             boxes.append((_text(element, 'name'), x1, y1, x2, y2, difficult and ignore_difficult))
         size = Entry.stated(*(document.findtext(f'size/{side}', '').strip() for side in ('width', 'height')))
-    return Entry(document.findtext('filename', '').strip() or path.stem, boxes, size), decimals
+    return _Annotation(document.findtext('filename', '').strip() or path.stem, boxes, size, decimals)
+
+
+def _corners(element: ElementTree.Element) -> tuple[tuple[float, float, float, float], bool]:
+    """An object's upright box, and whether it is written with decimals. CVAT and roLabelImg can turn boxes."""
+    if (turned := element.find('robndbox')) is not None:
+        x, y, width, height, radians = (float(_text(turned, key)) for key in ('cx', 'cy', 'w', 'h', 'angle'))
+        return enclosing((x - width / 2, y - height / 2, x + width / 2, y + height / 2), math.degrees(radians)), True
+    texts = [_text(element.find('bndbox'), key) for key in ('xmin', 'ymin', 'xmax', 'ymax')]
+    degrees = float(element.findtext("attributes/attribute[name='rotation']/value") or 0)
+    return enclosing(list(map(float, texts)), degrees), '.' in ''.join(texts)
 
 
 def _document(path: Path) -> ElementTree.Element:
@@ -99,11 +126,13 @@ def _text(element: ElementTree.Element | None, key: str) -> str:
     return text
 
 
-def _images(annotations: Sequence[Path], entries: Sequence[Entry], homes: list[Path], root: Path) -> list[Path | str]:
+def _images(
+    annotations: Sequence[Path], parsed: Sequence[_Annotation], homes: list[Path], root: Path
+) -> list[Path | str]:
     """By the XML file's own name first: the name inside it goes stale when files are renamed."""
     names = [file.relative_to(root).with_suffix('.jpg').as_posix() for file in annotations]
     images = locate([name.removeprefix('Annotations/').removeprefix('annotations/') for name in names], homes, root)
     lost = [place for place, image in enumerate(images) if isinstance(image, str)]
-    for place, image in zip(lost, locate([str(entries[place].path) for place in lost], homes, root), strict=True):
+    for place, image in zip(lost, locate([parsed[place].filename for place in lost], homes, root), strict=True):
         images[place] = image
     return images

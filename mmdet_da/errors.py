@@ -1,9 +1,11 @@
 """Telling users what they can put right."""
 
 import logging
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from mmengine.dist import is_main_process
 from mmengine.logging import print_log
 
 
@@ -23,6 +25,12 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     hint = f' Did you mean {folded[near[0]]!r}?' if near else ''
     listing = f' Known: {", ".join(known) or "none"}.' if len(known) < 100 else ''
     return InputError(f'Unknown {kind} {name!r}.{hint}{listing}')
+
+
+def say(message: str) -> None:
+    """To the terminal, for what the user should know whether or not they read the log."""
+    if is_main_process():
+        print(message, file=sys.stderr)
 
 
 def warn(message: str) -> None:

@@ -7,8 +7,10 @@ empty child of mmdet's, so that the scope finds exactly what mmdet's does.
 import mmdet.registry
 from mmengine.registry import Registry
 
+from .upstream.private import locations_of
+
 REGISTRIES = [
-    Registry(parent.name, parent=parent, scope='mmdet_da', locations=parent._locations or ['mmdet_da'])
+    Registry(parent.name, parent=parent, scope='mmdet_da', locations=locations_of(parent) or ['mmdet_da'])
     for parent in vars(mmdet.registry).values()
     if isinstance(parent, Registry) and parent.scope == 'mmdet'
 ]

@@ -5,7 +5,9 @@ and ``doctor`` must run when it fails.
 """
 
 import argparse
+import csv
 import json
+import re
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -15,7 +17,12 @@ from typing import Any
 
 METHODS = (
     'auto (the default), teacher, da-faster, swda, htcn, ssa-da, swda-dadain, htcn-dadain; '
-    'and the baselines source-only and source-only-strong'
+    'the baselines source-only and source-only-strong; the path of a method config; or several, as in ssa-da+teacher'
+)
+_AT_THRESHOLD = ('precision', 'recall', 'false_per_empty_image')
+_OUT_OF_MEMORY = (
+    'out of memory. Close other programs, or use a smaller preset, or fewer images at a time: --cfg-options '
+    'train_dataloader.batch_size=2 optim_wrapper.accumulative_counts=2 takes half the memory of a batch of 4.'
 )
 
 
@@ -23,29 +30,37 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(_parser().parse_args(arguments))
     command = options.pop('command')
     if command == 'doctor':
-        from .doctor import examine
+        from .doctor import check_installation
 
-        return examine()
+        return check_installation()
     with plain_errors():
-        _COMMANDS[command](**{key: value for key, value in options.items() if value is not None})
-    return 0
+        return _COMMANDS[command](**{key: value for key, value in options.items() if value is not None}) or 0
 
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
     """Imports the package, and ends what users can put right with one message and no traceback."""
-    # The stack's warnings about itself are not the user's to act on.
-    for category in (DeprecationWarning, FutureWarning, UserWarning):
-        warnings.filterwarnings('ignore', category=category, module=r'(mmengine|mmcv|mmdet|torch|pkg_resources)(\.|$)')
     try:
-        from mmdet_da.errors import Diverged, InputError
+        with warnings.catch_warnings():
+            warnings.simplefilter('ignore')
+            from mmdet_da.errors import Diverged, InputError
+            from mmdet_da.upstream.operators import MissingOperator
+            from mmdet_da.upstream.process_state import without_library_warnings
     except Exception as error:
         sys.exit(f'error: the installation is broken ({error}). Run `mmdet-da doctor` for the remedy.')
     try:
-        yield
-    except (InputError, Diverged, OSError) as error:
+        with without_library_warnings():
+            yield
+    except (InputError, Diverged, MissingOperator, OSError) as error:
         # From a loader's worker, the message comes at the end of that worker's traceback.
         sys.exit(f'error: {str(error).rpartition("mmdet_da.errors.InputError: ")[2].strip()}')
+    except (MemoryError, RuntimeError) as error:
+        first_line = str(error).strip().partition('\n')[0]
+        if isinstance(error, MemoryError) or re.search("out of memory|can't allocate memory", first_line):
+            sys.exit(f'error: {_OUT_OF_MEMORY}')
+        if not first_line.startswith(('CUDA error', 'cuDNN error')):
+            raise
+        sys.exit(f'error: {first_line}. Run `mmdet-da doctor`, or use --device cpu.')
     except KeyboardInterrupt as interruption:
         print(str(interruption) or 'Interrupted.', file=sys.stderr)
         sys.exit(getattr(interruption, 'exit_code', 130))
@@ -55,7 +70,7 @@ def _demo(**options: Any) -> None:
     from mmdet_da.apis import demo
 
     scores = demo(**options)
-    print('\nAP50 in fog')
+    print('\nAP50 in fog, of the same recipe without the foggy images and with them')
     for method, score in scores.items():
         print(f'  {method if method == "source-only" else f"adapted ({method})":<21}{score:5.1f}')
     print(f'Report: {Path(options["work_dir"], "report.html")}')
@@ -76,20 +91,48 @@ def _adapt(cfg_options: Sequence[str] = (), **options: Any) -> None:
     print(f'Report: {Path(options["work_dir"], "report.html")}')
 
 
-def _inspect(as_json: bool, **options: Any) -> None:
-    from mmdet_da.apis import inspect
+def _inspect(as_json: bool, **options: Any) -> int:
+    from mmdet_da.apis.inspecting import STOPS_A_RUN, inspect
 
     if not as_json:
         options.setdefault('sheet', Path('work_dirs', 'inspect', f'{Path(options["path"]).resolve().stem}.jpg'))
     found = inspect(**options)
     if as_json:
         print(json.dumps(found, indent=2))
+    else:
+        print(f'{found["images"]} images, {sum(found["boxes"].values())} boxes ({found["format"]})')
+        for name, count in found['boxes'].items():
+            print(f'{count:>9}  {name}')
+        print('\n'.join(f'Problem: {problem}' for problem in found['problems']) or 'No problems found.')
+        if Path(options['sheet']).is_file():
+            print(f'Samples: {options["sheet"]}')
+    return int(any(problem.startswith(STOPS_A_RUN) for problem in found['problems']))
+
+
+def _evaluate(as_json: bool, **options: Any) -> None:
+    from mmdet_da.apis import evaluate
+
+    if not as_json:
+        options.setdefault('page', Path('work_dirs', 'evaluate', f'{Path(options["run"]).resolve().name}.html'))
+    scores, paths = evaluate(**options), list(dict.fromkeys(options['labelled']))
+    if as_json:
+        print(json.dumps(scores, indent=2))
         return
-    print(f'{found["images"]} images, {sum(found["boxes"].values())} boxes ({found["format"]})')
-    for name, count in found['boxes'].items():
-        print(f'{count:>9}  {name}')
-    print('\n'.join(f'Problem: {problem}' for problem in found['problems']) or 'No problems found.')
-    print(f'Samples: {options["sheet"]}')
+    for path in paths:
+        own = scores[path] if len(paths) > 1 else scores
+        print(f'{path}: {own["images"]} images\n    AP50     AP')
+        for name, ap50 in own['per_class'].items():
+            print(f'{_number(ap50):>8}{_number(own["per_class_ap"][name]):>7}  {name}')
+        print(f'{_number(own["ap50"]):>8}{_number(own["ap"]):>7}  mean')
+        sizes = ', '.join(f'{size} {_number(ap)}' for size, ap in own['per_size'].items())
+        print(f'  AP75 {_number(own["ap75"])}; AP by size: {sizes}')
+        rates = ', '.join(f'{key.replace("_", " ")} {_number(own[key], 2)}' for key in _AT_THRESHOLD)
+        print(f'  At a score of {own["threshold"]}: {rates}')
+    print(f'Page: {options["page"]}')
+
+
+def _number(value: float | None, digits: int = 1) -> str:
+    return '-' if value is None else f'{value:.{digits}f}'
 
 
 def _predict(**options: Any) -> None:
@@ -113,12 +156,13 @@ def _report(**options: Any) -> None:
 
 
 _COMMANDS: dict[str, Any] = dict(
-    demo=_demo, adapt=_adapt, inspect=_inspect, predict=_predict, export=_export, report=_report
+    demo=_demo, adapt=_adapt, inspect=_inspect, evaluate=_evaluate, predict=_predict, export=_export, report=_report
 )
 
 
 def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(',') if name.strip()]
+    """A name that has a comma stands in double quotes, as in a CSV file."""
+    return [name.strip() for name in next(csv.reader([text], skipinitialspace=True), []) if name.strip()]
 
 
 def _alias(text: str) -> tuple[str, str]:
@@ -132,8 +176,14 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser('mmdet-da', description='Adapt an object detector to images that have no labels.')
     commands = parser.add_subparsers(dest='command', required=True, metavar='COMMAND')
 
-    def command(name: str, summary: str) -> Any:
-        return commands.add_parser(name, help=summary, description=summary).add_argument
+    def command(name: str, summary: str, computes: bool = True) -> Any:
+        add = commands.add_parser(name, help=summary, description=summary).add_argument
+        if computes:
+            add('--device', help='cpu, cuda or cuda:N; by default a GPU if there is one that works')
+        return add
+
+    alias: dict[str, Any] = dict(dest='aliases', type=_alias, action='append', metavar='OLD=NEW')
+    precision: dict[str, Any] = dict(choices=['float32', 'bfloat16', 'float16'], help='by default the quickest here')
 
     add = command('demo', 'train source-only and adapted on drawn scenes, from clear weather to fog')
     add('--work-dir', default='work_dirs/demo', metavar='DIR', help='default: %(default)s')
@@ -149,31 +199,46 @@ def _parser() -> argparse.ArgumentParser:
     add('--method', help=METHODS)
     add('--preset', help='tiny, vgg16 or standard; by default standard on a GPU and tiny without')
     add('--detector', metavar='CONFIG', help="an mmdet config, by path or zoo name, in place of the preset's detector")
-    add('--checkpoint', metavar='FILE', help='trained weights of the detector to start from')
-    add('--classes', type=_names, metavar='A,B', help="the classes to detect; by default all of the source's")
-    add('--alias', dest='aliases', type=_alias, action='append', metavar='OLD=NEW', help='rename a class; repeatable')
+    add('--checkpoint', metavar='PATH', help='trained weights to start from: a file, a run folder or an export')
+    add('--classes', type=_names, metavar='A,B', help='the classes to detect, as in car,"bus, parked"; by default all')
+    add('--alias', **alias, help='rename a class; repeatable')
     add('--translated-source', metavar='DIR', help="the source images in the target's look (CycleGAN), as HTCN uses")
     add('--translated-target', metavar='DIR', help="the target images in the source's look")
     add('--iters', type=int, metavar='N', help="steps; by default the preset's")
     add('--seed', type=int, metavar='N', help='default: 0')
-    add('--baseline', action='store_true', help='train source-only too, for the report to compare with')
+    add('--baseline', action='store_true', help='train the same recipe without the target too, for the report')
     add('--resume', action='store_true', help="continue from the run folder's last checkpoint")
     add('--cfg-options', nargs='+', action='extend', metavar='KEY=VALUE', help='overrides of the composed config')
 
-    add = command('inspect', 'show what a data set holds, and its problems')
+    add = command('inspect', 'show what a data set holds, and its problems', computes=False)
     add('path', metavar='PATH')
     add('--test', metavar='PATH', help='a test set to check for overlap with PATH')
     add('--sheet', metavar='FILE', help='where to draw samples; by default under work_dirs/inspect')
+    add('--preset', help='the one for whose image size boxes may be too small; by default as for adapt')
     add('--json', dest='as_json', action='store_true', help='print JSON, and draw samples only with --sheet')
+
+    add = command('evaluate', 'score a run or an export on labelled sets')
+    add('run', metavar='RUN', help='a run folder or an export')
+    add('labelled', nargs='+', metavar='LABELLED', help='each is scored on its own')
+    add('--json', dest='as_json', action='store_true', help='print JSON, and write the page only with --page')
+    add('--dump', metavar='FILE', help="gets the detections as COCO results, under the set's own ids")
+    add(
+        '--page',
+        metavar='FILE',
+        help='gets curves, confusions and the worst images; by default under work_dirs/evaluate',
+    )
+    add('--threshold', type=float, help='the lowest score that counts in precision and recall; default: 0.3')
+    add('--alias', **alias, help='rename a class of the sets; repeatable')
+    add('--precision', **precision)
 
     add = command('predict', 'detect objects in an image or a folder')
     add('run', metavar='RUN', help='a run folder or an export')
     add('images', metavar='IMAGES')
     add('--out', required=True, metavar='DIR', help='gets predictions.json and pictures/')
     add('--score', type=float, help='the lowest score that is drawn; default: 0.3')
-    add('--precision', choices=['float32', 'bfloat16', 'float16'], help='by default the quickest on this hardware')
+    add('--precision', **precision)
 
-    add = command('export', 'write config.py and weights.pth without the training-only parts')
+    add = command('export', 'write config.py and weights.pth without the training-only parts', computes=False)
     add('run', metavar='RUN')
     add('--out', required=True, metavar='DIR')
 
@@ -181,5 +246,5 @@ def _parser() -> argparse.ArgumentParser:
     add('runs', nargs='+', metavar='RUN')
     add('--out', metavar='FILE', help='default: report.html')
 
-    command('doctor', 'check the installation')
+    command('doctor', 'check the installation', computes=False)
     return parser

@@ -57,9 +57,12 @@ def _shipped_files() -> str:
 def _hardware() -> str:
     import torch
 
-    from mmdet_da.engine.tuning import best_precision
+    from mmdet_da.devices import gpu_fault
+    from mmdet_da.engine.acceleration import best_precision
 
     device = torch.device('cuda' if torch.cuda.is_available() else 'cpu')
+    if device.type == 'cuda' and (fault := gpu_fault(device)):
+        raise RuntimeError(fault)
     name = torch.cuda.get_device_name() if device.type == 'cuda' else f'CPU, {torch.get_num_threads()} thread(s)'
     return f'{name}; trains in {best_precision(device)}'
 
@@ -77,12 +80,12 @@ _CHECKS: tuple[tuple[str, Callable[[], str], str], ...] = (
     ('mmcv', _mmcv, f'{_NO_MMCV}  # or an mmcv 2.1.0 built for this torch'),
     ('mmdet', partial(_version, 'mmdet'), f'{_REINSTALL} --no-deps mmdet==3.3.0'),
     ('mmdet_da', _package, 'install mmdet_da again with pip, with its dependencies'),
-    ('configs', _shipped_files, 'install mmdet_da again with pip: mim cannot find its configs and tools'),
-    ('hardware', _hardware, "install a torch that suits this machine's driver"),
+    ('configs', _shipped_files, 'pip install .  # not -e where git makes no links, as on Windows: mim needs the files'),
+    ('hardware', _hardware, "install a torch that suits this machine's GPU and driver, or use --device cpu"),
 )
 
 
-def examine() -> int:
+def check_installation() -> int:
     """Prints a line per check, and returns the exit status."""
     warnings.simplefilter('ignore')
     print(f'ok    {"Python":<12}{platform.python_version()}, {sys.executable}')

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
@@ -15,15 +16,18 @@ from mmengine.structures import InstanceData
 from PIL import Image, ImageDraw
 
 import mmdet_da  # noqa: F401
-from mmdet_da.apis import recipe
+from mmdet_da.apis import recipe, training
 from mmdet_da.apis.configs import shipped
+from mmdet_da.apis.runs import Run
 from mmdet_da.config_tree import nodes
 from mmdet_da.engine.hooks import StyleStatisticsHook
-from mmdet_da.models import FeatureMap
+from mmdet_da.models import FeatureMap, Phase, Step
+from mmdet_da.structures import SOURCE, TARGET
+from mmdet_da_cli import main
 
 ROOT = Path(__file__).parents[1]
 DEMO = ROOT / 'configs/demo/ssa-da_faster-rcnn_r18_demo.py'
-METHODS = ['da-faster', 'swda', 'htcn', 'ssa-da', 'swda-dadain', 'htcn-dadain', 'teacher', 'auto']
+METHODS = ['da-faster', 'swda', 'htcn', 'ssa-da', 'swda-dadain', 'htcn-dadain', 'teacher', 'auto', 'ssa-da+teacher']
 CLASSES = ['car', 'person']
 
 NARROW = {
@@ -63,6 +67,30 @@ def narrow_model(method, **options):
     return model.train()
 
 
+def train(name, cfg, resume=False):
+    """Returns the last checkpoint's weights."""
+    run = Run(name)
+    training.train(cfg, run, run.checkpoint() if resume else None, quiet=True)
+    return torch.load(run.checkpoint(), weights_only=True)['state_dict']
+
+
+def in_burn_in(model):
+    model.phases = {name: Phase(active=not adapter.waits) for name, adapter in model.adapters.items()}
+
+
+def step_with(**rois):
+    step = Step()
+    step.rois.update(rois)
+    return step
+
+
+def fails(*arguments):
+    """Runs a command that must end with a message, and returns that."""
+    with pytest.raises(SystemExit) as stop:
+        main(list(map(str, arguments)))
+    return str(stop.value)
+
+
 def all_losses(model, data, forward=None):
     losses = (forward or model)(**model.data_preprocessor(data, True), mode='loss')
     for hook in getattr(model, 'hooks', ()):
@@ -81,9 +109,9 @@ def batch(source=1, target=1, boxes=2, seed=0, sizes=((64, 96), (90, 50), (70, 7
     """As a loader yields it, in mixed shapes."""
     generator = torch.Generator().manual_seed(seed)
     data = dict(inputs=[], data_samples=[])
-    for place, domain in enumerate(['source'] * source + ['target'] * target):
+    for place, stream in enumerate([SOURCE] * source + [TARGET] * target):
         size = sizes[place % len(sizes)]
-        sample = DetDataSample(metainfo=dict(img_shape=size, ori_shape=size, scale_factor=(1.0, 1.0), domain=domain))
+        sample = DetDataSample(metainfo=dict(img_shape=size, ori_shape=size, scale_factor=(1.0, 1.0), stream=stream))
         corners = torch.rand(boxes, 2, generator=generator) * 20
         sample.gt_instances = InstanceData(bboxes=torch.cat([corners, corners + 25], 1), labels=torch.arange(boxes) % 2)
         data['inputs'].append(torch.randint(0, 256, (3, *size), generator=generator, dtype=torch.uint8))
@@ -133,7 +161,7 @@ def write_coco(folder, order=CLASSES, first_id=1, **kwargs):
         images.append(dict(id=number, file_name=f'images/{stem}.png', width=picture.width, height=picture.height))
         for name, x1, y1, x2, y2 in boxes:
             box = dict(image_id=number, category_id=order.index(name) + first_id, bbox=[x1, y1, x2 - x1, y2 - y1])
-            annotations.append(dict(id=len(annotations) + 1, **box))
+            annotations.append(dict(id=len(annotations) + 1, area=(x2 - x1) * (y2 - y1), **box))
     categories = [dict(id=place + first_id, name=name) for place, name in enumerate(order)]
     return write(
         folder / 'labels.json', json.dumps(dict(images=images, annotations=annotations, categories=categories))
@@ -239,7 +267,7 @@ def run(*command, check=True, cwd=None, **variables):
 
 
 def method_adapters(method):
-    return shipped('method', method).adapters
+    return {name: own for part in method.split('+') for name, own in shipped('method', part).adapters.items()}
 
 
 def assert_identical(first, second):

@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-from argparse import Namespace
 from pathlib import Path
 
 import pytest
@@ -14,9 +13,10 @@ from mmdet.registry import DATASETS, HOOKS, MODELS
 from mmengine.runner import Runner
 from support import ROOT, write, write_benchmarks
 
-from mmdet_da.apis import load_config, scripts
+from mmdet_da.apis import load_config
+from mmdet_da.apis.configs import parse_options
 from mmdet_da.apis.recipe import drop_pretraining
-from mmdet_da.apis.runs import quietly
+from mmdet_da.apis.training import quietly
 from mmdet_da.config_tree import nodes
 
 LEAVES = sorted(path for path in (ROOT / 'configs').glob('[!_]*/*.py'))
@@ -43,9 +43,7 @@ def shallow(monkeypatch):
 
 
 def miniature(path, data, overrides=()):
-    cfg = scripts._config(
-        Namespace(config=path, cfg_options=[f'data_root={data}', *overrides], launcher='none', work_dir='run')
-    )
+    cfg = load_config(path, parse_options([f'data_root={data}', *overrides, 'work_dir=run']))
     drop_pretraining(cfg.model)
     for node in nodes(cfg._cfg_dict):
         if node.get('type') == 'VGG16BBoxHead':

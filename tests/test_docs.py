@@ -6,9 +6,11 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 from support import NARROW, ROOT, free_port, options, run, write, write_coco, write_yolo
 
 from mmdet_da.apis import load_config, recipe
+from mmdet_da.apis.runs import Run
 from mmdet_da_cli import main
 
 PAGES = [ROOT / 'README.md', *sorted((ROOT / 'docs').glob('*.md')), *sorted((ROOT / 'configs').glob('*/README.md'))]
@@ -79,12 +81,15 @@ def test_configs(reader):
     reader('docs/configs.md')
     assert list(Path('work_dirs/mine').glob('*/vis_data/events.*'))
     assert set(load_config('swda_demo.py').model.adapters) == {'strong', 'weak', 'context'}
+    assert load_config('both.py').method == 'ssa-da+teacher'
 
 
-def test_a_new_method_in_under_40_lines(reader):
+def test_a_new_adapter_in_under_40_lines_a_labeller_and_a_view(reader):
     reader('docs/extending.md')
     assert sum(len(Path(name).read_text().splitlines()) for name in ('coral.py', 'coral_demo.py')) < 40
     assert '"coral.loss"' in next(Path('work_dirs/coral_demo').glob('*/vis_data/scalars.json')).read_text()
+    assert 'middle.loss_cls' in Run('runs/mine').history()[-1]
+    assert list(Run('runs/mine/source-only').config().model.adapters) == ['flip']
 
 
 def test_distributed(reader):
@@ -94,7 +99,14 @@ def test_distributed(reader):
 
 def test_demo_prints_both_scores(reader, capsys):
     assert main(['demo']) == 0
-    assert re.search(r'source-only +\d+\.\d\n  adapted \(auto\) +\d+\.\d\n', capsys.readouterr().out)
+    runs = [Run(Path('work_dirs/demo', name)) for name in ('source-only', '')]
+    printed = re.search(r'source-only +(\S+)\n  adapted \(auto\) +(\S+)\n', capsys.readouterr().out)
+    assert list(printed.groups()) == [f'{own.results()["ap50"]:.1f}' for own in runs]
+    # The fog has been seen: its contrast is raised, and the teacher's labels have moved the weights.
+    baseline, adapted = (torch.load(own.checkpoint())['state_dict'] for own in runs)
+    assert (adapted['adapters.colours.gain'] > 1.5).all()
+    assert runs[1].history()[-1]['teacher.gradient_share'] > 0
+    assert not torch.equal(*(own['detector.rpn_head.rpn_cls.weight'] for own in (baseline, adapted)))
 
 
 @pytest.mark.parametrize('page', PAGES, ids=lambda page: str(page.relative_to(ROOT)))

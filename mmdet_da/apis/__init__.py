@@ -2,9 +2,11 @@
 
 from .adapting import adapt, demo
 from .configs import load_config
+from .evaluating import evaluate
 from .exporting import export
 from .inspecting import inspect
-from .predicting import Predictor, predict
+from .predicting import predict
+from .predictor import Predictor
 from .reporting import report
 
-__all__ = ['Predictor', 'adapt', 'demo', 'export', 'inspect', 'load_config', 'predict', 'report']
+__all__ = ['Predictor', 'adapt', 'demo', 'evaluate', 'export', 'inspect', 'load_config', 'predict', 'report']

@@ -1,25 +1,37 @@
 """The main job: from the user's two folders to a trained detector."""
 
 import os
-import sys
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import torch
+from mmengine.config import Config
 
-from ..datasets import DomainDataset, class_names, read_labelled
+from ..checkpoints import classes_of
+from ..config_tree import nodes, plain
+from ..datasets import DomainDataset, ImageSet, checks, class_names, read_labelled
 from ..datasets.demo import write_split
 from ..datasets.overlap import shared_images
 from ..datasets.readers import remembering
-from ..errors import InputError
+from ..devices import choose_device, describe
+from ..engine.hooks import ProgressBarHook
+from ..engine.resuming import differences, refuse_changes
+from ..errors import InputError, say
+from ..methods import needs_target
 from ..upstream.pickled_checkpoints import load_file
-from . import recipe
-from .configs import stock_config
+from ..upstream.process_state import borrowed_process
+from . import fitness, recipe, training
+from .configs import import_modules, stock_config
+from .options import CustomKeysHook, apply_options
+from .ownership import locked
 from .reporting import report
 from .runs import Run
 
 Paths = str | Path | Sequence[str | Path]
+
+_LOOKED_AT = 32  # target images that are decoded at the start, to tell whether they are blank
+_OF_THE_MACHINE = ('path', 'translated', 'num_workers', 'load_from', 'import_paths')
 
 
 def adapt(
@@ -41,6 +53,7 @@ def adapt(
     baseline: bool = False,
     resume: bool = False,
     cfg_options: Mapping[str, Any] | None = None,
+    device: str | None = None,
 ) -> dict[str, Any]:
     """Trains a detector for the target domain in ``work_dir``, and returns what its ``results.json`` holds.
 
@@ -48,26 +61,24 @@ def adapt(
         source: Labelled sets, in any format that the readers know.
         target: Folders of images, or labelled sets whose labels are not read.
         test: Labelled sets of the target domain. They are scored after the last step and influence nothing.
-        method: A file of ``configs/_base_/methods``, by its name.
+        method: The name of a file of ``configs/_base_/methods`` or the path of one's own; or several, joined by ``+``.
         preset: Detector, image size and schedule. By default ``standard`` on a GPU and ``tiny`` without.
         detector: An mmdet config, by path or zoo name, in place of the preset's detector.
-        checkpoint: Trained weights of the detector to start from.
+        checkpoint: Trained weights of the detector to start from: a file, a run folder or an export.
         classes: The classes to detect. By default all that have boxes in the source.
         aliases: From a class name in the files to the name that it should have.
         translated_source: A folder of the source images in the target's look, as HTCN trains on; likewise the target's.
-        baseline: Whether to train source-only too, in ``work_dir/source-only``, for the report to compare with.
+        baseline: Whether to train the same recipe without the target too, in ``work_dir/source-only``, for the report.
         cfg_options: Overrides of the method's composed config by dotted key, as for ``mim train``.
+        device: ``cpu``, ``cuda`` or ``cuda:N``. By default a GPU if there is one that works.
     """
-    gpu = torch.cuda.is_available()
-    preset = preset or ('standard' if gpu else 'tiny')
-    stock = None if detector is None else stock_config(detector)
-    runs = {method: Run(work_dir)}
-    if baseline and method != 'source-only':
-        runs = {'source-only': Run(Path(work_dir, 'source-only')), **runs}
-    for run in runs.values():
-        run.check_free(resume)
-
-    with remembering():
+    run, chosen, options = Run(work_dir), choose_device(device), dict(cfg_options or {})
+    preset = preset or recipe.default_preset(chosen)
+    training.check_free(run, resume)
+    with borrowed_process(chosen), remembering(), ExitStack() as locks:
+        stock = None if detector is None else stock_config(detector)
+        if checkpoint is not None and Path(checkpoint).expanduser().is_dir():
+            checkpoint = Run(checkpoint).checkpoint()
         classes = _choose_classes(source, classes, dict(aliases), checkpoint)
         # As pairs, because mmengine does not quote a dict's keys when it writes a config.
         labelled = dict(classes=classes, aliases=list(dict(aliases).items()))
@@ -76,40 +87,67 @@ def adapt(
             dict(path=_absolute(target), translated=translated_target and _absolute(translated_target)[0]),
             None if test is None else dict(path=_absolute(test), **labelled, test_mode=True),
         )
-        steps = recipe.compose(preset, method, classes, stock, iters, seed).train_cfg.max_iters  # the baseline's too
-        configs = {name: recipe.compose(preset, name, classes, stock, steps, seed) for name in runs}
-        _announce(*domains)
-        for name, cfg in configs.items():
-            # On a CPU the network needs every core, and loading is a small part of a step.
-            recipe.set_data(cfg, *domains, workers=min(os.cpu_count() or 1, 4) if gpu else 0)
-            if checkpoint is not None:
-                recipe.drop_pretraining(cfg.model)
-                cfg.load_from = _absolute(checkpoint)[0]
-            if name == method:
-                cfg.merge_from_dict(dict(cfg_options or {}))
-            place = torch.cuda.get_device_name() if gpu else 'the CPU'
-            _say(f'Training {name} with the preset {preset} on {place}: {cfg.train_cfg.max_iters} steps.')
-            runs[name].train(cfg, resume)
-        report([run.folder for run in runs.values()], runs[method].folder / 'report.html')
-    return runs[method].results()
+        cfg = recipe.compose(preset, str(method), classes, stock, iters, seed)
+        source_images = _announce(*domains)
+        # On a CPU the network needs every core, and loading is a small part of a step.
+        recipe.set_data(cfg, *domains, workers=min(os.cpu_count() or 1, 4) if chosen.type == 'cuda' else 0)
+        if checkpoint is not None:
+            recipe.drop_pretraining(cfg.model)
+            cfg.load_from = _absolute(checkpoint)[0]
+        problems = fitness.make_room(cfg, source_images.most_objects())
+        apply_options(cfg, options)
+        import_modules(cfg, Path.cwd())
+        for problem in (*problems, *fitness.small_boxes(source_images, cfg)):
+            say(f'Warning: {problem}')
+
+        jobs = [(run, cfg, options)]
+        if baseline and needs_target(cfg.model.adapters):
+            jobs.insert(0, (Run(run.folder / 'source-only'), recipe.fair_baseline(cfg), {}))
+        elif baseline:
+            say(f'{cfg.method} uses no target images, so it is its own baseline.')
+        for own, own_cfg, _ in reversed(jobs):
+            locks.enter_context(locked(own.folder))
+            training.check_free(own, resume)
+            if own.started:
+                refuse_changes(own.folder, list(differences(_portable(own.config()), _portable(own_cfg))))
+        for own, own_cfg, own_options in jobs:
+            steps, newest = own_cfg.train_cfg.max_iters, own.checkpoint(whole=True) if own.started else None
+            if resume:
+                say(
+                    f'Resuming from {newest}.'
+                    if newest
+                    else f'Nothing to resume in {own.folder}; starting from step 1.'
+                )
+            say(f'Training {own_cfg.method} with the preset {preset} on {describe(chosen)}: {steps} steps.')
+            hooks = [ProgressBarHook(own_cfg.method), CustomKeysHook(own_options)]
+            training.train(own_cfg, own, newest, hooks=hooks, quiet=True)
+        report([own.folder for own, _, _ in jobs], run.folder / 'report.html', str(chosen))
+    return run.results()
 
 
-def demo(work_dir: str | Path = 'work_dirs/demo', seed: int = 0, iters: int = 400) -> dict[str, float]:
-    """Clear weather to fog, on scenes drawn here. Returns the AP50 in fog of source-only and of the method."""
+def demo(
+    work_dir: str | Path = 'work_dirs/demo', seed: int = 0, iters: int = 400, device: str | None = None
+) -> dict[str, float]:
+    """Clear weather to fog, on scenes drawn here. Returns the AP50 in fog without the target, and of the method."""
     folder = Path(work_dir)
     clear, fog, test = (write_split(folder / 'scenes', split) for split in ('clear', 'fog', 'fog-test'))
-    adapted = adapt(
-        clear, fog.parent, folder, test=test, preset='tiny', iters=iters, seed=seed, baseline=True, resume=True
-    )
+    resume = Run(folder / 'source-only').started
+    settings: dict[str, Any] = dict(preset='tiny', iters=iters, seed=seed, device=device)
+    adapted = adapt(clear, fog.parent, folder, test=test, baseline=True, resume=resume, **settings)
     return {'source-only': Run(folder / 'source-only').results()['ap50'], adapted['method']: adapted['ap50']}
+
+
+def _portable(cfg: Config) -> dict[str, Any]:
+    """The settings that stay the same when a project is moved. Its data is known again by a fingerprint."""
+    settings = plain(cfg.to_dict())
+    for node in nodes(settings):
+        for key in _OF_THE_MACHINE:
+            node.pop(key, None)
+    return settings
 
 
 def _absolute(paths: Paths) -> list[str]:
     return [str(Path(path).expanduser().absolute()) for path in ([paths] if isinstance(paths, str | Path) else paths)]
-
-
-def _say(message: str) -> None:
-    print(message, file=sys.stderr)
 
 
 def _choose_classes(
@@ -124,24 +162,27 @@ def _choose_classes(
         raise class_names.mismatch(', '.join(_absolute(source)), missing, found, classes)
     if checkpoint is not None:
         # Its head is worth keeping only if each class stays in its place.
-        trained = load_file(checkpoint).get('meta', {}).get('dataset_meta', {}).get('classes', ())
+        trained = classes_of(load_file(checkpoint))
         same = class_names.match(trained, classes, aliases)
         if len(trained) == len(set(same.values())) == len(classes):
             return list(same.values())
     return classes
 
 
-def _announce(source: dict[str, Any], target: dict[str, Any], test: dict[str, Any] | None) -> None:
-    """Reads every domain, so that a mistake in one stops the run before it has written anything."""
+def _announce(source: dict[str, Any], target: dict[str, Any], test: dict[str, Any] | None) -> ImageSet:
+    """Reads every domain, so that a mistake in one stops the run before it has written anything. Returns the source."""
     given = dict(Source=source, Target=target, Test=test)
     read = {role: DomainDataset(**domain, quiet=True).images for role, domain in given.items() if domain}
     for role, images in read.items():
         boxes = ', '.join(f'{count} {name}' for name, count in images.counts().items())
-        _say(f'{role}: {len(images)} images' + (f' ({images.format}); {boxes}' if boxes else ''))
+        say(f'{role}: {len(images)} images' + (f' ({images.format}); {boxes}' if boxes else ''))
         for problem in images.problems:
-            _say(f'  {problem}')
+            say(f'  {problem}')
     for role in ('Source', 'Target') if test else ():
         if shared := shared_images(read[role], read['Test']):
-            _say(
+            say(
                 f'  {len(shared)} test image(s) are in the {role.lower()} too, such as {shared[0]}: the score flatters.'
             )
+    for problem in checks.decode_all(read['Target'], read['Target'].spread(_LOOKED_AT))[1]:
+        say(f'Warning: in the target, {problem}')
+    return read['Source']

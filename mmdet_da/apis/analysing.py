@@ -1,27 +1,26 @@
 """What can be measured of a run without target labels."""
 
 import time
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from mmdet.registry import DATASETS
 from mmengine.registry import DefaultScope
-from torch import Tensor
 from torch.nn.functional import interpolate
 
 from ..datasets.decoding import decode
+from ..engine.acceleration import computing_in
 from ..errors import InputError
 from ..evaluation.domain_distance import embed, proxy_a_distance
-from ..evaluation.stability import Found, stability
+from ..evaluation.stability import stability
+from ..models import FeatureMap, Geometry
 from ..models.detectors.passes import valid_sizes
-from ..models.necks import SpatialAttentionNeck
-from ..models.recording import recording
+from ..structures import SOURCE, TARGET, Detections, Stream
 from ..visualization import pictures
-from ..visualization.pictures import Detection
-from .predicting import Predictor
-from .runs import quietly
+from .predictor import Predictor
+from .training import quietly
 
 _MEASURED, _SHOWN = 64, 4  # images of each domain
 _AT_LEAST, _SECONDS = 16, 40  # a slow detector measures fewer, but no fewer than this
@@ -31,85 +30,87 @@ _ZOOM = 0.8
 
 
 def analyse(predictor: Predictor) -> dict[str, Any]:
-    source_paths, target_paths, objects = _data(predictor)
-    features: dict[str, list[np.ndarray]] = dict(source=[], target=[])
-    counts = dict(source=0, target=0)
+    """Returns what ``analysis.json`` holds. A run with no source has None for what compares the domains."""
+    paths, objects = _data(predictor)
+    features: dict[str, list[np.ndarray]] = {stream.name: [] for stream in paths}
+    counts = dict.fromkeys(features, 0)
     shown, views, started = [], [], time.perf_counter()
-    for number, paths in enumerate(zip(source_paths, target_paths, strict=False)):
+    for number, own_paths in enumerate(zip(*paths.values(), strict=False)):
         if number >= _AT_LEAST and time.perf_counter() - started > _SECONDS:
             break
-        for domain, path in zip(features, paths, strict=True):
-            detections, trunk, gates = _look(predictor, path, domain)
-            confident = [found for found in detections if found.score >= _CONFIDENT]
-            features[domain].append(trunk.mean((1, 2)))
-            counts[domain] += len(confident)
-        views.append((_as_arrays(detections), _other_view(predictor, path)))  # of the target, which came last
+        for stream, path in zip(paths, own_paths, strict=True):
+            found, trunk, heat_maps = _look(predictor, path, stream)
+            features[stream.name].append(trunk.mean((1, 2)))
+            counts[stream.name] += len(found.above(_CONFIDENT))
+        views.append((found, _other_view(predictor, path)))  # of the target, which came last
         if number < _SHOWN:
             image = decode(path)
-            maps = {name: pictures.data_uri(pictures.heat(image, gate)) for name, gate in gates.items()}
-            picture = pictures.data_uri(pictures.draw(image, confident, 480))
+            maps = {name: pictures.data_uri(pictures.heat(image, own)) for name, own in heat_maps.items()}
+            picture = pictures.data_uri(pictures.draw(image, found.above(_CONFIDENT).named(predictor.classes), 480))
             shown.append(dict(name=path.name, picture=picture, maps=maps))
-    source, target = (np.stack(features[domain]) for domain in features)
+    both = [np.stack(own) for own in features.values()] if SOURCE in paths else None
     return dict(
-        measured=len(source),
+        measured=len(views),
         stability=stability(views, objects),
-        distance=proxy_a_distance(source, target),
-        embedding=embed(source, target),
-        per_image={domain: count / len(source) for domain, count in counts.items()},
+        distance=both and proxy_a_distance(*both),
+        embedding=both and embed(*both),
+        per_image={name: count / len(views) for name, count in counts.items()},
         shown=shown,
     )
 
 
 def stability_of(predictor: Predictor) -> float:
     """The label-free score alone."""
-    _, paths, objects = _data(predictor)
-    return stability([(_as_arrays(predictor(path)), _other_view(predictor, path)) for path in paths], objects)
+    paths, objects = _data(predictor)
+    views = [(predictor.detect(predictor.load(path))[0], _other_view(predictor, path)) for path in paths[TARGET]]
+    return stability(views, objects)
 
 
-def _data(predictor: Predictor) -> tuple[list[Path], list[Path], list[float]]:
+def _data(predictor: Predictor) -> tuple[dict[Stream, list[Path]], list[float | None]]:
     """Images of each domain, the same for every run on that data, and the objects per source image by class."""
     configs = predictor.cfg.train_dataloader.dataset
     if not configs.get('target'):
         raise InputError('This run names no target images, so there is nothing to report on.')
-    records = []
-    for domain, count in ((configs.source, _COUNTED), (configs.target, _MEASURED)):
-        with quietly(), DefaultScope.overwrite_default_scope('mmdet'):
-            dataset = DATASETS.build(domain)
-        places = np.random.default_rng(0).permutation(len(dataset))[:count]
-        records.append([dataset.get_data_info(place) for place in places.tolist()])
-    labels = [box['bbox_label'] for record in records[0] for box in record['instances'] if not box['ignore_flag']]
-    objects = np.bincount(labels, minlength=len(predictor.classes)) / len(records[0])
-    source, target = ([Path(record['img_path']) for record in own[:_MEASURED]] for own in records)
-    return source, target, objects.tolist()
+    records = {}
+    for stream, count in ((SOURCE, _COUNTED), (TARGET, _MEASURED)):
+        if configs.get(stream.name):
+            with quietly(), DefaultScope.overwrite_default_scope('mmdet'):
+                dataset = DATASETS.build(configs[stream.name])
+            indices = np.random.default_rng(0).permutation(len(dataset))[:count]
+            records[stream] = [dataset.get_data_info(index) for index in indices.tolist()]
+    paths = {stream: [Path(record['img_path']) for record in own[:_MEASURED]] for stream, own in records.items()}
+    if SOURCE not in records:
+        return paths, [None] * len(predictor.classes)
+    labels = [box['bbox_label'] for record in records[SOURCE] for box in record['instances'] if not box['ignore_flag']]
+    return paths, (np.bincount(labels, minlength=len(predictor.classes)) / len(records[SOURCE])).tolist()
 
 
-def _look(predictor: Predictor, path: Path, domain: str) -> tuple[list[Detection], np.ndarray, dict[str, np.ndarray]]:
-    """An image's detections, the backbone's last map (C, H, W), and each attention map (H, W)."""
+@torch.inference_mode()
+def _look(predictor: Predictor, path: Path, stream: Stream) -> tuple[Detections, np.ndarray, dict[str, np.ndarray]]:
+    """Returns an image's detections, the backbone's last map (C, H, W), and each adapter's heat map (H, W)."""
     model, loaded = predictor.model, predictor.load(path)
-    loaded['data_samples'][0].set_metainfo(dict(domain=domain))  # only the target's colours are matched
-    gates = {name: part.gate for name, part in model.adapters.items() if isinstance(part, SpatialAttentionNeck)}
-    with recording({'': model.detector.backbone, 'input': model.data_preprocessor, **gates}) as seen:
-        (detections,) = predictor.detect(loaded)
-    batch = seen['input'].output
+    loaded['data_samples'][0].set_metainfo(dict(stream=stream))  # only the target's colours are matched
+    ready = model.data_preprocessor(loaded)
+    with computing_in(predictor.precision, model):
+        inference_pass = model.inference_pass(ready['inputs'], ready['data_samples'])
+        (sample,) = inference_pass.predict(ready['data_samples'], rescale=True, grow=model.caps_grow)
+        maps = {name: own.heat_map(inference_pass.step) for name, own in model.adapters.items() if own.at_inference}
+    trunk = inference_pass.trunks[stream.domain][-1]
 
-    def cropped(values: Tensor) -> np.ndarray:
-        ((height, width),) = valid_sizes(values, batch['inputs'], batch['data_samples'])
-        return values[0, :, :height, :width].float().cpu().numpy()
+    def cropped(feature: FeatureMap) -> np.ndarray:
+        ((height, width),) = feature.sizes
+        return feature.values[0, :, :height, :width].float().cpu().numpy()
 
-    return detections, cropped(seen[''].output[-1]), {name: cropped(seen[name].output.sigmoid())[0] for name in gates}
+    trunk_map = cropped(FeatureMap(trunk, valid_sizes(trunk, inference_pass.batch)))
+    return Detections.of(sample.pred_instances), trunk_map, {name: cropped(own)[0] for name, own in maps.items() if own}
 
 
-def _other_view(predictor: Predictor, path: Path) -> Found:
+def _other_view(predictor: Predictor, path: Path) -> Detections:
     """The detections in the image mirrored and made smaller, put back where they are in the image itself."""
     loaded = predictor.load(path)
     pixels = interpolate(loaded['inputs'][0].flip(2).float()[None], scale_factor=_ZOOM, mode='bilinear')[0]
     (sample,) = loaded['data_samples']
     sample.set_metainfo(dict(img_shape=tuple(pixels.shape[1:]), scale_factor=[_ZOOM * f for f in sample.scale_factor]))
-    found = _as_arrays(predictor.detect(dict(loaded, inputs=[pixels]))[0])
-    found.boxes[:, [0, 2]] = sample.ori_shape[1] - found.boxes[:, [2, 0]]
-    return found
-
-
-def _as_arrays(detections: Sequence[Detection]) -> Found:
-    boxes = np.array([found.box for found in detections]).reshape(-1, 4)
-    return Found(boxes, np.array([found.score for found in detections]), np.array([d.label for d in detections]))
+    (found,) = predictor.detect(dict(loaded, inputs=[pixels]))  # mmdet undoes the zoom
+    mirror = Geometry((-1, 1), (-sample.ori_shape[1], 0))
+    return Detections(mirror.to_view(torch.from_numpy(found.boxes)).numpy(), found.scores, found.labels)

@@ -4,66 +4,112 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from mmdet.registry import MODELS
-from mmengine.config import ConfigDict
+from mmdet.registry import MODELS, TASK_UTILS, TRANSFORMS
+from mmengine.config import Config, ConfigDict
 from mmengine.registry import DefaultScope
+from torch import Tensor
 
-from ..config_tree import nodes
+from ..checkpoints import classes_of, progress_of
+from ..config_tree import first, nodes
 from ..errors import InputError
 from ..files import replacing, write_text
 from ..formats import CHECKPOINT
-from ..models.images import ColourMatch
+from ..models import DomainAdaptiveDetector
+from ..seeding import restoring_generators
 from ..upstream.config_text import LiteralConfig
+from ..upstream.process_state import without_library_warnings
 from ..visualization.pictures import colour
-from .predicting import inference_pipeline, load_model
+from .configs import imports_of
+from .ownership import claim, start_of
+from .predictor import inference_pipeline, load_model
 from .runs import Run
 
+_STOCK, _NEEDS = '# Runs in stock MMDetection.', '# Needs the package mmdet_da, for:'
 
+
+@without_library_warnings()
 def export(run: str | Path, out: str | Path) -> list[str]:
     """Writes ``config.py`` and ``weights.pth``. Returns the parts that need ``mmdet_da``, if any do."""
     folder = Path(out).expanduser()
-    if Run(folder).started or ((folder / 'config.py').exists() and not (folder / 'weights.pth').exists()):
-        raise InputError(f'{folder} holds a run or a config that the export would overwrite. Choose another folder.')
+    if Run(folder).started:
+        raise InputError(f'{folder} holds a run that the export would overwrite. Choose another folder.')
+    config_file = claim(folder / 'config.py', lambda path: start_of(path).startswith((_STOCK, _NEEDS)))
+    weights_file = claim(
+        folder / 'weights.pth', lambda path: config_file.exists() and 'format_version' in start_of(path)
+    )
     cfg = Run(run).config()
     if not Run(run).started:
         raise InputError(f'{run} is an export already.')
-    trained_model, classes = load_model(cfg, Run(run).checkpoint())
-    model, config = trained_model.final, cfg.to_dict()['model']
-    kept = {name: adapter for name, adapter in model.adapters.items() if adapter.at_inference}
-    for name, adapter in list(kept.items()):
-        if isinstance(adapter, ColourMatch):
-            config['detector']['data_preprocessor'] = kept.pop(name).folded_into(
-                config['detector']['data_preprocessor']
-            )
-    if kept:
-        config['adapters'] = {name: {**config['adapters'][name], **kept[name].when_exported} for name in kept}
-        config['backbone'] = config['detector'].pop('backbone')  # where mmdet's init_detector looks for it
-        with DefaultScope.overwrite_default_scope('mmdet'):
-            needed, trained = MODELS.build(ConfigDict(config)).state_dict(), model.state_dict()
-        weights = {key: trained[key] for key in needed}
-    else:
-        config, weights = config['detector'], model.detector.state_dict()
+    trained, stored = load_model(cfg, Run(run).checkpoint())
+    model, classes = trained.deploy()[0], classes_of(stored)
+    config, weights, kept = _deployed(model, cfg.to_dict()['model'])
     ours = {type(module).__name__ for module in model.detector.modules() if module.__module__.startswith('mmdet_da.')}
     needs = [*kept, *sorted(ours)]
 
     metainfo = dict(classes=tuple(classes), palette=[colour(label) for label in range(len(classes))])
+    meta = dict(format_version=CHECKPOINT, dataset_meta=metainfo, source_statistics=_source_statistics(trained))
+    if progress := progress_of(stored):
+        meta['iter'], meta['max_iters'] = progress
+    text = LiteralConfig(_settings(cfg, config, metainfo, bool(needs))).pretty_text
+    heading = f'{_NEEDS} {", ".join(needs)}.' if needs else _STOCK
+    # The config is in place before the weights are, and only if they could be written.
+    with replacing(weights_file) as partial, partial.open('wb') as file:
+        torch.save(dict(meta=meta, state_dict={key: own.cpu().contiguous() for key, own in weights.items()}), file)
+        write_text(config_file, f'{heading}\n{text}')
+    return needs
+
+
+def _deployed(
+    model: DomainAdaptiveDetector, config: dict[str, Any]
+) -> tuple[dict[str, Any], dict[str, Tensor], list[str]]:
+    """Returns the config and the weights of what predictions need, and the names of the adapters among that."""
+    detector = config.get('detector', config)
+    kept = {name: own for name, own in model.adapters.items() if own.at_inference and not own.fold_into(detector)}
+    if not kept:
+        return detector, model.detector.state_dict(), []
+    config['adapters'] = {name: {**config['adapters'][name], **kept[name].when_exported} for name in kept}
+    config['backbone'] = detector.pop('backbone')  # where mmdet's init_detector looks for it
+    with DefaultScope.overwrite_default_scope('mmdet'), restoring_generators():
+        needed, trained = MODELS.build(ConfigDict(config)).state_dict(), model.state_dict()
+    return config, {key: trained[key] for key in needed}, list(kept)
+
+
+def _source_statistics(model: DomainAdaptiveDetector) -> dict[str, Tensor]:
+    return {
+        f'adapters.{name}.{key}': adapter.get_buffer(key)
+        for name, adapter in model.adapters.items()
+        for key in adapter.source_statistics
+    }
+
+
+def _settings(cfg: Config, model: dict[str, Any], metainfo: dict[str, Any], needs_package: bool) -> dict[str, Any]:
     dataset = dict(type='CocoDataset', metainfo=metainfo, test_mode=True, pipeline=inference_pipeline(cfg))
+    if aliases := first(cfg.get('train_dataloader'), 'aliases'):
+        dataset['metainfo'] = dict(metainfo, aliases=aliases)  # for evaluate
+    trained_with = first(cfg.model, 'data_preprocessor') or {}
     settings: dict[str, Any] = dict(
         default_scope='mmdet',
-        model=config,
+        model=model,
         test_dataloader=dict(batch_size=1, dataset=dataset),
         visualizer=dict(type='DetLocalVisualizer', name='visualizer'),
+        source_normalisation={key: trained_with.get(key) for key in ('mean', 'std')},
     )
-    imports = [name for name in cfg.get('custom_imports', {}).get('imports', ()) if name != 'mmdet_da']
-    if imports := ['mmdet_da'] * bool(needs) + imports:
+    # A method's own module is not needed where none of its parts is left.
+    kinds = [node['type'] for node in nodes(settings) if isinstance(node.get('type'), str)]
+    has_foreign_parts = not all(map(_is_of_the_stack, kinds))
+    imports = [name for name in imports_of(cfg) if name != 'mmdet_da' and has_foreign_parts]
+    if imports := ['mmdet_da'] * needs_package + imports:
         settings['custom_imports'] = dict(imports=imports)
+    if has_foreign_parts and 'import_paths' in cfg:
+        settings['import_paths'] = cfg.import_paths
     for node in nodes(settings):
         node.pop('_scope_', None)
-    heading = f'Needs the package mmdet_da, for: {", ".join(needs)}.' if needs else 'Runs in stock MMDetection.'
+    return settings
 
-    folder.mkdir(parents=True, exist_ok=True)
-    weights = {key: value.cpu().contiguous() for key, value in weights.items()}
-    with replacing(folder / 'weights.pth') as partial, partial.open('wb') as file:
-        torch.save(dict(meta=dict(format_version=CHECKPOINT, dataset_meta=metainfo), state_dict=weights), file)
-    write_text(folder / 'config.py', f'# {heading}\n{LiteralConfig(settings).pretty_text}')
-    return needs
+
+def _is_of_the_stack(kind: str) -> bool:
+    """Whether a type's name stands for nothing of the user's own. Some, such as ``nms``, are in no registry."""
+    found = (registry.get(kind) for registry in (MODELS, TASK_UTILS, TRANSFORMS))
+    return all(
+        own.__module__.startswith(('mmdet.', 'mmdet_da.', 'mmcv.', 'mmengine.', 'torch.')) for own in found if own
+    )

@@ -1,36 +1,50 @@
-"""Composes a run's config from a preset, a method, a detector and the user's data."""
+"""Composes a run's config from a preset, methods, a detector and the user's data."""
 
 import re
 from collections.abc import Sequence
+from copy import deepcopy
+from pathlib import Path
 from typing import Any
 
-from mmdet.registry import MODELS
+import torch
 from mmengine.config import Config
 
 from ..config_tree import nodes
+from ..datasets.samplers import shares_of
 from ..errors import InputError
-from .configs import CONFIGS, load_config, shipped
+from ..methods import adapters_without_target, combine, hooks_without_target, needs_target
+from ..upstream.config_text import LiteralConfig
+from .configs import CONFIGS, imports_of, load_config, shipped
 
 _CHECKPOINTS_PER_RUN = 10
+_IMAGENET = dict(mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375])
+
+
+def default_preset(device: torch.device) -> str:
+    return 'standard' if device.type == 'cuda' else 'tiny'
 
 
 def compose(
     preset: str, method: str, classes: Sequence[str], stock: Config | None, iters: int | None, seed: int
 ) -> Config:
-    """Everything but where the data is. ``stock`` is an mmdet config whose detector replaces the preset's."""
-    cfg, recipe = shipped('preset', preset), shipped('method', method)
+    """Returns everything but where the data is.
+
+    Args:
+        method: A method's name or the path of its config, or several of either joined by ``+``.
+        stock: An mmdet config whose detector replaces the preset's.
+    """
+    cfg = shipped('preset', preset)
     if stock is not None:
         _use_detector(cfg, stock)
     # A method may have settings of its own for an optimiser or for a preset.
-    for kind in ('sgd' if cfg.optim_wrapper.optimizer.type == 'SGD' else 'adamw', preset):
-        if (variant := CONFIGS / '_base_' / 'methods' / kind / f'{method}.py').is_file():
-            recipe = load_config(variant)
+    kinds = 'sgd' if cfg.optim_wrapper.optimizer.type == 'SGD' else 'adamw', preset
+    names = [method] if Path(method).is_file() else [name.strip() for name in method.split('+')]
+    recipe = combine([_method(name, kinds) for name in names])
     cfg.model.adapters = recipe.pop('adapters')
-    cfg.merge_from_dict(recipe.to_dict())
-    if not any(MODELS.get(adapter.type).needs_target for adapter in cfg.model.adapters.values()):
-        ratio = cfg.train_dataloader.sampler.ratio
-        cfg.train_dataloader.batch_size = cfg.train_dataloader.batch_size * ratio[0] // sum(ratio)
-        cfg.train_dataloader.sampler.ratio = (1, 0)
+    _take_imports(cfg, recipe)
+    cfg.merge_from_dict(recipe)
+    if not needs_target(cfg.model.adapters):
+        _drop_target(cfg)
     for node in nodes(cfg.model):
         if 'num_classes' in node:
             node['num_classes'] = len(classes)
@@ -38,6 +52,20 @@ def compose(
     if not 0 <= seed < 2**32:
         raise InputError(f'The seed must lie between 0 and {2**32 - 1}, not at {seed}.')
     cfg.randomness = dict(seed=seed)
+    return cfg
+
+
+def fair_baseline(adapted: Config) -> Config:
+    """Returns the same recipe without the target. Detector, source images, views, EMA, rates and length stay."""
+    cfg = LiteralConfig(deepcopy(adapted.to_dict()))
+    cfg.model.adapters = adapters_without_target(cfg.model.adapters)
+    cfg.method = 'source-only-strong' if cfg.model.adapters else 'source-only'
+    if 'custom_hooks' in cfg:
+        cfg.custom_hooks = hooks_without_target(cfg.custom_hooks)
+    if weights := cfg.train_cfg.get('loss_weights'):
+        cfg.train_cfg.loss_weights = {name: ramp for name, ramp in weights.items() if name in cfg.model.adapters}
+    cfg.train_dataloader.dataset.source.translated = None  # they have the target's look
+    _drop_target(cfg)
     return cfg
 
 
@@ -58,15 +86,46 @@ def set_data(
 
 
 def drop_pretraining(model: Any) -> None:
-    """For a model whose weights all come from a checkpoint: nothing needs downloading."""
-    for node in nodes(model):
+    """For a model whose weights all come from a checkpoint: its detector needs no download."""
+    for node in nodes(model.get('detector', model)):
         if isinstance(node.get('init_cfg'), dict) and node['init_cfg'].get('type') in ('Pretrained', 'ImageNetWeights'):
             del node['init_cfg']
 
 
+def _method(name: str, kinds: Sequence[str]) -> dict[str, Any]:
+    """A shipped method, in the last of these variants that it has; or the user's own."""
+    if not name.endswith('.py'):
+        variants = [path for kind in kinds if (path := CONFIGS / '_base_' / 'methods' / kind / f'{name}.py').is_file()]
+        return (load_config(variants[-1]) if variants else shipped('method', name)).to_dict()
+    own = load_config(name).to_dict()
+    adapters = {**own.get('model', {}).pop('adapters', {}), **own.get('adapters', {})}
+    if not adapters:
+        raise InputError(f'{name} is not a method: it has no adapters.')
+    if 'detector' in own.get('model', {}) and 'train_dataloader' in own:  # a whole config, whose setting is replaced
+        own = {key: own[key] for key in ('method', 'custom_hooks', 'custom_imports', 'import_paths') if key in own}
+    return {'method': Path(name).stem, **own, 'adapters': adapters}
+
+
+def _take_imports(cfg: Config, other: Any) -> None:
+    cfg.custom_imports.imports = list(dict.fromkeys([*imports_of(cfg), *imports_of(other)]))
+    other.pop('custom_imports', None)
+    if paths := other.pop('import_paths', None):
+        cfg.import_paths = [*cfg.get('import_paths', ()), *paths]
+
+
+def _drop_target(cfg: Config) -> None:
+    """Leaves each batch its source images."""
+    loader, shares = cfg.train_dataloader, shares_of(cfg.train_dataloader.sampler.ratio)
+    loader.batch_size = loader.batch_size * shares.get('source', 0) // sum(shares.values())
+    loader.sampler.ratio = (1, 0)
+    loader.dataset.pop('streams', None)
+
+
 def _use_detector(cfg: Config, stock: Config) -> None:
-    detector = stock.get('model', {})
-    detector = detector.get('detector', detector)
+    model = stock.get('model', {})
+    detector = model.get('detector', model)
+    if 'backbone' in model:  # as an export with adapters keeps it
+        detector.backbone = model['backbone']
     if 'backbone' not in detector:
         raise InputError(f'{stock.filename} has no model with a backbone.')
     for node in nodes(detector):
@@ -84,6 +143,7 @@ def _use_detector(cfg: Config, stock: Config) -> None:
     # Some configs leave padding to their own pipeline, and the preset's is used.
     preprocessor = detector.setdefault('data_preprocessor', dict(type='DetDataPreprocessor'))
     preprocessor['pad_size_divisor'] = max(preprocessor.get('pad_size_divisor', 1), 32)
+    preprocessor.update(_source_normalisation(stock, preprocessor))
     cfg.model.detector = detector
 
     # Adam's rates carry over to another batch size, and transformers train at no other.
@@ -92,8 +152,20 @@ def _use_detector(cfg: Config, stock: Config) -> None:
         cfg.optim_wrapper.pop('paramwise_cfg', None)
         cfg.optim_wrapper.update({key: wrapper[key] for key in ('paramwise_cfg', 'clip_grad') if wrapper.get(key)})
         cfg.optim_wrapper['optimizer'] = wrapper['optimizer']
-    if imports := stock.get('custom_imports', {}).get('imports'):
-        cfg.custom_imports.imports += [imports] if isinstance(imports, str) else imports
+    _take_imports(cfg, stock)
+
+
+def _source_normalisation(stock: Config, preprocessor: dict[str, Any]) -> dict[str, Any]:
+    """The ``mean`` and ``std`` that an export was trained with, before a target's colours were folded into them."""
+    if 'source_normalisation' in stock:
+        return stock.source_normalisation
+    # An export of format 1 does not record them. People write a few decimals, and the folding leaves many.
+    is_export = re.search(r'^# (Runs in stock MMDetection|Needs the package mmdet_da)', stock.text or '', re.M)
+    if not is_export or all(round(value, 4) == value for value in preprocessor.get('std') or ()):
+        return {}
+    if not preprocessor.get('bgr_to_rgb'):
+        raise InputError(f"{stock.filename} has a target's colours in its mean and std. Export its run again.")
+    return _IMAGENET
 
 
 def _set_length(cfg: Config, steps: int) -> None:

@@ -1,32 +1,17 @@
-"""A run folder: training into it, and reading it back."""
+"""Reading a run folder or an export."""
 
-import io
 import json
-import uuid
-from contextlib import redirect_stdout
-from pathlib import Path
+import re
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from mmengine.config import Config
-from mmengine.runner import Runner
 
-from ..engine.hooks import ProgressBarHook
-from ..errors import InputError
-from ..files import write_text
+from ..datasets.readers.files import parsing
+from ..errors import InputError, say
 from ..formats import RESULTS, check_version
-from ..upstream.config_text import LiteralConfig
-from ..upstream.misspelt_settings import naming_misspelt_settings
+from ..upstream.pickled_checkpoints import DamagedCheckpoint, load_file
 from .configs import load_config
-
-
-class _Discard(io.TextIOBase):
-    def write(self, text: str) -> int:
-        return len(text)
-
-
-def quietly() -> redirect_stdout[Any]:
-    """mmengine's loggers keep the stream that they find when they are made: these write only their files."""
-    return redirect_stdout(_Discard())
 
 
 class Run:
@@ -37,31 +22,43 @@ class Run:
 
     @property
     def started(self) -> bool:
-        return (self.folder / 'last_checkpoint').is_file()
+        return (self.folder / 'last_checkpoint').is_file() or bool(self._by_step())
 
-    def checkpoint(self) -> Path:
-        path = self.folder / 'weights.pth'
-        if self.started:
-            recorded = Path((self.folder / 'last_checkpoint').read_text().strip())
-            path = self.folder / recorded.name if (self.folder / recorded.name).is_file() else recorded
-        if not path.is_file():
-            raise InputError(f'{self.folder} is not a run folder or an export: it has no checkpoint.')
-        return path
+    def checkpoint(self, whole: bool = False) -> Path:
+        """Returns the newest checkpoint in the folder, or an export's weights, and says so if a later one is lost.
+
+        Args:
+            whole: Whether to pass over those that cannot be loaded.
+        """
+        recorded = self._recorded()
+        candidates = dict.fromkeys([*filter(None, [recorded]), *self._by_step()])
+        for path in candidates if self.started else [self.folder / 'weights.pth']:
+            if path.is_file() and not (whole and _is_damaged(path)):
+                if recorded not in (None, path):
+                    say(f'{recorded} is missing or damaged, so {path.name} is used.')
+                return path
+        raise InputError(f'{self.folder} is not a run folder or an export: it has no checkpoint that can be read.')
+
+    def config_file(self) -> Path:
+        """``mim train`` stores it under the name that it had."""
+        files = sorted(self.folder.glob('*.py'), key=lambda path: path.stat().st_mtime)
+        # The user may keep scripts beside it. A stored config is whole, and has each setting at the start of a line.
+        stored = [path for path in files if re.search(rb'^model = dict\(', path.read_bytes(), re.M)]
+        return next((path for path in stored if path.name == 'config.py'), (stored or [self.folder / 'config.py'])[-1])
 
     def config(self) -> Config:
-        """``mim train`` stores it under the name that it had."""
-        self.checkpoint()
-        stored = list(self.folder.glob('config.py')) or sorted(
-            self.folder.glob('*.py'), key=lambda p: p.stat().st_mtime
-        )
-        return load_config(stored[-1] if stored else self.folder / 'config.py')
+        if not (self.started or (self.folder / 'weights.pth').is_file()):
+            raise InputError(f'{self.folder} is not a run folder or an export: it has no checkpoint.')
+        return load_config(self.config_file())
 
     def results(self) -> dict[str, Any]:
         path = self.folder / 'results.json'
         if not path.is_file():
             raise InputError(f'{self.folder} is not a finished run: it has no results.json.')
-        results = json.loads(path.read_bytes())
-        check_version(results, RESULTS, path)
+        with parsing(path, 'JSON'):
+            results = json.loads(path.read_bytes())
+            check_version(results, RESULTS, path)
+            results['protocol']['splits']
         return results
 
     def history(self) -> list[dict[str, float]]:
@@ -71,42 +68,26 @@ class Run:
         records = {record['step']: record for record in map(json.loads, lines) if 'loss' in record}
         return [records[step] for step in sorted(records)]
 
-    def check_unused(self) -> None:
-        if self.folder.exists() and not self.folder.is_dir():
-            raise InputError(f'{self.folder} is a file, not a folder.')
-        if self.started:
-            raise InputError(f'{self.folder} holds a run already. Continue it with --resume, or choose another folder.')
+    def _recorded(self) -> Path | None:
+        """What ``last_checkpoint`` names. That is in this folder, unless the config sends checkpoints elsewhere."""
+        if not (self.folder / 'last_checkpoint').is_file():
+            return None
+        recorded = Path((self.folder / 'last_checkpoint').read_text(encoding='utf-8').strip())
+        own = self.folder / PureWindowsPath(recorded).name
+        if not own.is_file() and self.config_file().is_file():
+            hook = self.config().get('default_hooks', {}).get('checkpoint') or {}
+            return recorded if hook.get('out_dir') else own
+        return own
 
-    def check_free(self, resume: bool) -> None:
-        """Whether ``train`` and the report may write here."""
-        if not (resume and self.started):
-            self.check_unused()
-        # A run that stopped before its first checkpoint leaves a config that starts again; anyone else's is kept.
-        theirs = [name for name in ('config.py', 'results.json', 'report.html') if (self.folder / name).exists()]
-        if theirs and not self.started and not any(self.folder.glob('*/vis_data')):
-            raise InputError(f'{self.folder / theirs[0]} would be overwritten. Choose another folder.')
+    def _by_step(self) -> list[Path]:
+        """The numbered checkpoints, newest first."""
+        names = (re.fullmatch(r'iter_(\d+)\.pth', path.name) for path in self.folder.glob('iter_*.pth'))
+        return [self.folder / name[0] for name in sorted(filter(None, names), key=lambda name: -int(name[1]))]
 
-    def train(self, cfg: Config, resume: bool = False) -> None:
-        """Trains behind a progress bar, with the log in the folder."""
-        # mmengine keeps loggers and visualizers by name for the life of the process.
-        name = f'{cfg.method}-{uuid.uuid4().hex[:8]}'
-        here: dict[str, Any] = {'work_dir': str(self.folder), 'experiment_name': name, 'visualizer.name': name}
-        if resume and self.started:
-            before, now = self.config().to_dict(), cfg.to_dict()
-            if changed := sorted(key for key in {*before, *now} if before.get(key) != now.get(key)):
-                raise InputError(
-                    f'{self.folder} was started with other settings ({", ".join(changed)}), so it cannot be continued. '
-                    'Give the same ones, or choose another folder.'
-                )
-            here.update(resume=True, load_from=str(self.checkpoint()))
 
-        stored, text = self.folder / 'config.py', cfg.pretty_text
-        running = LiteralConfig(cfg.to_dict(), cfg_text=text, filename=str(stored))
-        running.merge_from_dict(here)
-        with naming_misspelt_settings(str(stored)):
-            with quietly():
-                runner = Runner.from_cfg(running)
-            # Without the folder's name in it, so that training it again leaves this run alone.
-            write_text(stored, text)
-            runner.register_hook(ProgressBarHook(cfg.method))
-            runner.train()
+def _is_damaged(path: Path) -> bool:
+    try:
+        load_file(path)
+    except DamagedCheckpoint:
+        return True
+    return False

@@ -1,62 +1,93 @@
 """The work of ``tools/train.py`` and ``tools/test.py``, whose options are mmdet's."""
 
+import os
 from argparse import Namespace
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from mmdet.engine.hooks.utils import trigger_visualization_hook
 from mmdet.evaluation import DumpDetResults
-from mmdet.registry import RUNNERS
 from mmengine.config import Config
+from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from ..engine.identity import check_resumable
+from ..checkpoints import check_same_detector, say_if_unfinished, weights_of
+from ..devices import choose_device
 from ..errors import InputError
+from ..models import DomainAdaptiveDetector
 from ..upstream.cpu_ranks import allow_cpu_ranks
 from ..upstream.misspelt_settings import naming_misspelt_settings
+from ..upstream.process_state import borrowed_process
+from ..upstream.runner import build_runner
+from . import training
 from .configs import load_config, parse_options
+from .options import CustomKeysHook
+from .ownership import claim, locked, start_of
 from .runs import Run
+
+_RANK = ('RANK', 'SLURM_PROCID', 'OMPI_COMM_WORLD_RANK')
 
 
 def train(args: Namespace) -> None:
-    cfg = _config(args)
-    if args.amp:
-        cfg.optim_wrapper.update(constructor='TunedOptimWrapperConstructor', tuned=True)
-    if args.auto_scale_lr:
-        if 'base_batch_size' not in cfg.get('auto_scale_lr', {}):
-            raise InputError('--auto-scale-lr needs auto_scale_lr.base_batch_size in the config.')
-        cfg.auto_scale_lr.enable = True
-    run = Run(cfg.work_dir)
-    resume = args.resume or (cfg.get('resume') and (cfg.get('load_from') or 'auto'))
-    if resume == 'auto':  # with nothing to continue it starts, from load_from if there is one
-        resume = run.started and str(run.checkpoint())
-    cfg.resume = bool(resume)
-    if resume:
-        cfg.load_from = resume
-        if '://' not in resume:
-            check_resumable(resume, cfg)
-    else:
-        run.check_unused()
-    with naming_misspelt_settings(args.config):
-        _runner(cfg).train()
+    with borrowed_process(choose_device(args.device)):
+        cfg = _config(args)
+        if args.amp:
+            cfg.optim_wrapper.update(constructor='TunedOptimWrapperConstructor', tuned=True)
+        if args.auto_scale_lr:
+            if 'base_batch_size' not in cfg.get('auto_scale_lr', {}):
+                raise InputError('--auto-scale-lr needs auto_scale_lr.base_batch_size in the config.')
+            cfg.auto_scale_lr.enable = True
+        resume = args.resume or (cfg.get('resume') and (cfg.get('load_from') or 'auto'))
+        beside = Run(Path(args.config).parent)
+        is_runs_own = resume and not args.work_dir and beside.started and beside.config_file().samefile(args.config)
+        run = beside if is_runs_own else Run(cfg.work_dir)
+
+        is_first_rank = args.launcher == 'none' or next(filter(None, map(os.environ.get, _RANK)), '0') == '0'
+        with locked(run.folder) if is_first_rank else nullcontext():
+            name = _stored_name(run, Path(args.config))
+            training.check_free(run, bool(resume), name)
+            hooks: list[Hook] = [CustomKeysHook(parse_options(args.cfg_options))]
+            if resume == 'auto':
+                resume = run.checkpoint(whole=True) if run.started else None
+                if not resume and is_first_rank:
+                    print(f'Nothing to resume in {run.folder}; starting from step 1.', flush=True)
+            allow_cpu_ranks(cfg)
+            training.train(cfg, run, resume or None, name, hooks)
 
 
 def test(args: Namespace) -> None:
-    cfg = _config(args)
-    cfg.update(load_from=args.checkpoint, resume=False)
-    if args.show or args.show_dir:
-        trigger_visualization_hook(cfg, args)
-    if args.tta:
-        _add_flips(cfg)
-    if args.out and not args.out.endswith(('.pkl', '.pickle')):
-        raise InputError(f'--out must be a .pkl file, not {args.out}.')
-    if Run(cfg.work_dir).started:  # mmengine would write this config over the run's own
-        cfg.work_dir = str(Path(cfg.work_dir, 'test'))
-    with naming_misspelt_settings(args.config):
-        runner = _runner(cfg)
+    with borrowed_process(choose_device(args.device)):
+        cfg = _config(args)
+        cfg.update(load_from=args.checkpoint, resume=False)
+        if args.show or args.show_dir:
+            trigger_visualization_hook(cfg, args)
+        if args.tta:
+            _add_flips(cfg)
+        if args.out and not args.out.endswith(('.pkl', '.pickle')):
+            raise InputError(f'--out must be a .pkl file, not {args.out}.')
         if args.out:
-            runner.test_evaluator.metrics.append(DumpDetResults(args.out))
-        runner.test()
+            claim(Path(args.out), lambda path: 'pred_instances' in start_of(path))
+        if Run(cfg.work_dir).started:
+            cfg.work_dir = str(Path(cfg.work_dir, 'test'))
+        allow_cpu_ranks(cfg)
+        with naming_misspelt_settings(args.config):
+            runner = build_runner(cfg)
+            runner.register_hook(_TestedWeightsHook())
+            if args.out:
+                runner.test_evaluator.metrics.append(DumpDetResults(args.out))
+            runner.test()
+
+
+class _TestedWeightsHook(Hook):
+    """mmengine only logs the weights that do not fit, and scores a model that is partly random."""
+
+    def after_load_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
+        say_if_unfinished(checkpoint, runner.cfg.load_from)
+        for model in runner.model.modules():
+            if isinstance(model, DomainAdaptiveDetector):
+                check_same_detector(weights_of(checkpoint, runner.cfg.load_from), model, runner.cfg.load_from)
+                return
 
 
 def _config(args: Namespace) -> Config:
@@ -66,9 +97,12 @@ def _config(args: Namespace) -> Config:
     return cfg
 
 
-def _runner(cfg: Config) -> Runner:
-    allow_cpu_ranks(cfg)
-    return RUNNERS.build(cfg) if 'runner_type' in cfg else Runner.from_cfg(cfg)
+def _stored_name(run: Run, given: Path) -> str:
+    """The given config's name, as in mmdet, unless a file of the user's has it or the run has a config already."""
+    if run.started and run.config_file().is_file():
+        return run.config_file().name
+    namesake = run.folder / f'{given.stem}.py'
+    return 'config.py' if namesake.exists() and not training.is_stored_config(namesake) else namesake.name
 
 
 def _add_flips(cfg: Config) -> None:
@@ -80,5 +114,5 @@ def _add_flips(cfg: Config) -> None:
     steps = [step for step in steps if step['type'] != 'LoadAnnotations']
     mirrored = [*steps, dict(type='TestTimeAug', transforms=[flips, *labels, [pack]])]
     cfg.test_dataloader.dataset.pipeline = cfg.get('tta_pipeline', mirrored)
-    merging = dict(type='DetTTAModel', tta_cfg=dict(nms=dict(type='nms', iou_threshold=0.5), max_per_img=100))
+    merging = dict(type='DetTTAModel', tta_cfg=dict(nms=dict(type='nms', iou_threshold=0.5), max_per_img=-1))
     cfg.model = dict(cfg.get('tta_model', merging), module=cfg.model)

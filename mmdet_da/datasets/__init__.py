@@ -2,10 +2,11 @@
 
 from .benchmarks import BenchmarkDomain
 from .demo import DemoDomain
-from .domains import DomainDataset, DualDomainDataset
+from .domains import DomainDataset
 from .image_set import ImageSet
 from .readers import read_images, read_labelled
 from .samplers import DualDomainSampler
+from .streams import DualDomainDataset
 
 __all__ = [
     'BenchmarkDomain',

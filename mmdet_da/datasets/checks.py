@@ -1,8 +1,6 @@
 """What is wrong with a set beyond its headers: pixels that cannot be decoded, blank images, boxes too small."""
 
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -10,28 +8,24 @@ from PIL import ImageStat
 from tqdm import tqdm
 
 from ..errors import InputError
+from ..prefetching import prefetch
 from .decoding import decode
 from .image_set import ImageSet
 from .readers.files import some
 
 _BLANK = 1.0  # the deviation, in grey levels, under which an image shows nothing
 _NOTABLE = 0.1  # the share of a class's boxes from which their size is worth a word
-_CHUNK = 256  # images that wait for a thread at one time
 
 
-def decode_all(images: ImageSet, indices: Sequence[int]) -> tuple[list[str], list[str]]:
-    """Decodes these images. Returns a fault for each that cannot be, and a problem if most of them are blank."""
-    faults, blank = [], []
-    bar = tqdm(total=len(indices), unit='image', disable=None, leave=False, delay=1)
-    with bar, ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        for start in range(0, len(indices), _CHUNK):
-            paths = [images.path(index) for index in indices[start : start + _CHUNK]]
-            for path, outcome in zip(paths, pool.map(_deviation, paths), strict=True):
-                if isinstance(outcome, InputError):
-                    faults.append(str(outcome))
-                elif outcome < _BLANK:
-                    blank.append(path)
-            bar.update(len(paths))
+def decode_all(images: ImageSet, indices: Sequence[int]) -> tuple[dict[int, str], list[str]]:
+    """Decodes these images. Returns the fault of each that cannot be, by index, and a problem if most are blank."""
+    faults, blank = {}, []
+    outcomes = prefetch(_deviation, map(images.path, indices))
+    for index, outcome in zip(tqdm(indices, unit='image', disable=None, leave=False, delay=1), outcomes, strict=True):
+        if isinstance(outcome, InputError):
+            faults[index] = str(outcome)
+        elif outcome < _BLANK:
+            blank.append(images.path(index))
     if 2 * len(blank) <= len(indices):
         return faults, []
     return faults, [

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -14,8 +13,6 @@ from mmengine.logging import print_log
 from torch.utils.data import Dataset
 
 from ..errors import InputError, warn
-from ..seeding import seeded
-from ..upstream.empty_datasets import build_dataset
 from . import class_names, translations
 from .image_cache import with_cache
 from .image_set import ImageSet
@@ -58,7 +55,9 @@ class DomainDataset(Dataset):
         self.labelled, self.test_mode = classes is not None, test_mode
         self.images = ImageSet.join([self.read(part) for part in self.paths])
         if classes is not None:
-            self.images = self._with_classes(list(classes), dict(aliases))
+            self.images = class_names.with_classes(
+                self.images, ', '.join(map(str, self.paths)), list(classes), dict(aliases), self.names_are_known
+            )
         if drop_empty:
             self.images = self._without_empty_images()
         self.translations = len(self.images) if translated else 0
@@ -114,39 +113,3 @@ class DomainDataset(Dataset):
         images = self.images.without_empty_images()
         empty = [os.fsdecode(path) for path in np.setdiff1d(self.images.paths, images.paths)]
         return replace(images, problems=(*images.problems, *left_out('image(s) have no box', empty)))
-
-    def _with_classes(self, classes: list[str], aliases: class_names.Aliases) -> ImageSet:
-        origin, found = ', '.join(map(str, self.paths)), self.images.counts()
-        names = class_names.match(list(found), classes, aliases)
-        missing = [name for name in classes if name not in names.values()]
-        # A split may lack a class or have more. Both at once is most likely one class under two names.
-        if missing and any(count for name, count in found.items() if name not in names) and not self.names_are_known:
-            raise class_names.mismatch(origin, missing, list(found), classes)
-        if not any(found[name] for name in names):
-            raise InputError(f'{origin}: no boxes of the classes {classes}.')
-        images = self.images.relabelled(classes, names)
-        if others := [f'{count} {name}' for name, count in found.items() if count and name not in names]:
-            problem = f'{origin}: boxes of other classes are left out: {", ".join(others)}.'
-            return replace(images, problems=(*images.problems, problem))
-        return images
-
-
-@DATASETS.register_module()
-class DualDomainDataset(Dataset):
-    """The source's samples and then the target's, each marked with its ``domain``. Either may be any mmdet data set."""
-
-    def __init__(self, source: Any, target: Any = None) -> None:
-        self.source, self.target = (build_dataset(d) if isinstance(d, dict) else d for d in (source, target))
-        self.sizes = len(self.source), 0 if self.target is None else len(self.target)
-        self.metainfo = self.source.metainfo
-
-    def __len__(self) -> int:
-        return sum(self.sizes)
-
-    def __getitem__(self, index: int) -> dict[str, Any]:
-        in_source = index < self.sizes[0]
-        seed = getattr(index, 'seed', None)
-        with nullcontext() if seed is None else seeded(seed):
-            item = self.source[int(index)] if in_source else self.target[index - self.sizes[0]]
-        item['data_samples'].set_metainfo(dict(domain='source' if in_source else 'target'))
-        return item

@@ -1,11 +1,11 @@
-"""How hard adaptation pushes at each step."""
+"""When each adapter starts, and how hard it pushes at each step."""
 
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from ..errors import InputError, unknown
-from ..models import Strength
+from ..models import Adapter, Phase
 
 _SHAPES: dict[str, Callable[[float], float]] = {
     'constant': lambda progress: 1.0,
@@ -35,19 +35,32 @@ class Ramp:
 
 @dataclass(frozen=True)
 class Schedule:
-    """Burn-in on the source alone, then a ramp for the reversal and one for each named adapter's loss weight."""
+    """Each adapter's burn-in, then a ramp for its reversal and perhaps one for its loss weight. All by its name."""
 
     steps: int
-    burn_in: int
+    burn_ins: Mapping[str, int]
     reversal: Ramp
     weights: Mapping[str, Ramp]
 
     def __post_init__(self) -> None:
-        if not 0 <= self.burn_in < self.steps:
-            raise InputError(f'A burn-in of {self.burn_in} steps leaves no room to adapt in a run of {self.steps}.')
+        for burn_in in self.burn_ins.values():
+            if not 0 <= burn_in < self.steps:
+                raise InputError(f'A burn-in of {burn_in} steps leaves no room to adapt in a run of {self.steps}.')
+        for name in self.weights.keys() - self.burn_ins.keys():
+            raise unknown('adapter in train_cfg.loss_weights', name, self.burn_ins)
 
-    def __call__(self, step: int) -> Strength:
-        if step < self.burn_in:
-            return Strength(adapting=False, reversal=0.0)
-        progress = (step - self.burn_in) / (self.steps - self.burn_in)
-        return Strength(True, self.reversal(progress), {name: ramp(progress) for name, ramp in self.weights.items()})
+    def __call__(self, step: int) -> dict[str, Phase]:
+        return {
+            name: self._phase(name, step - burn_in, self.steps - burn_in) for name, burn_in in self.burn_ins.items()
+        }
+
+    def _phase(self, name: str, done: int, steps: int) -> Phase:
+        if done < 0:
+            return Phase(active=False, reversal=0.0)
+        return Phase(True, self.reversal(done / steps), self.weights.get(name, Ramp())(done / steps))
+
+
+def burn_ins(adapters: Mapping[str, Adapter], steps: int, common: float | None) -> dict[str, int]:
+    """Each adapter's burn-in in steps: its own, unless there is a ``common`` one, which views do not wait for."""
+    given = {name: common if common is not None and own.waits else own.burn_in for name, own in adapters.items()}
+    return {name: int(burn_in * steps if burn_in < 1 else burn_in) for name, burn_in in given.items()}

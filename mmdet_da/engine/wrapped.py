@@ -1,10 +1,10 @@
 """The model inside DDP."""
 
+from typing import Any
+
 from mmengine.model import is_model_wrapper
-from mmengine.runner import Runner
-
-from ..models import DomainAdaptiveDetector
+from torch import nn
 
 
-def unwrapped(runner: Runner) -> DomainAdaptiveDetector:
-    return runner.model.module if is_model_wrapper(runner.model) else runner.model
+def unwrapped(model: nn.Module) -> Any:
+    return model.module if is_model_wrapper(model) else model

@@ -1,6 +1,8 @@
-"""AP50 under a named rule."""
+"""Scores with labels, and without."""
 
-from .average_precision import RULES, ap50
+from .average_precision import RULES
 from .metric import AP50Metric
+from .scenes import Scene
+from .scores import Scores
 
-__all__ = ['RULES', 'AP50Metric', 'ap50']
+__all__ = ['RULES', 'AP50Metric', 'Scene', 'Scores']

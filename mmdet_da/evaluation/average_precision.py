@@ -1,84 +1,94 @@
-"""Average precision at an overlap of 0.5, as the VOC 2007 and the COCO tools compute it.
+"""Average precision, from 0 to 100: COCO's by faster-coco-eval, and VOC 2007's by mmdet.
 
-The rules differ in how a detection picks its object, what an ignored region forgives, and where precision is read.
-Boxes are continuous, so the "+1" of VOC's inclusive pixel coordinates is already in them.
+Neither caps an image's detections. Boxes are continuous, so the "+1" of VOC's inclusive pixels is already in them.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from mmdet.evaluation import bbox_overlaps
+from faster_coco_eval import COCO, COCOeval_faster
+from mmdet.evaluation.functional.mean_ap import average_precision, tpfp_default
 
-HIT, MISS, NEITHER = 1, 0, -1
+from ..structures import Detections
+from .scenes import Scene
 
-
-@dataclass(frozen=True)
-class Scene:
-    """One image's detections and objects."""
-
-    boxes: np.ndarray
-    scores: np.ndarray
-    labels: np.ndarray
-    true_boxes: np.ndarray
-    true_labels: np.ndarray
-    ignored: np.ndarray
-
-
-def _match_voc(boxes: np.ndarray, objects: np.ndarray, ignored: np.ndarray) -> np.ndarray:
-    """A detection claims the object that it overlaps most. If a better one claimed it first, it is a miss."""
-    overlaps = bbox_overlaps(boxes, objects)
-    claimed = np.where(overlaps.max(1) >= 0.5, overlaps.argmax(1), -1)
-    outcomes = np.full(len(boxes), MISS)
-    outcomes[np.unique(claimed, return_index=True)[1]] = HIT
-    outcomes[ignored[claimed]] = NEITHER
-    return np.where(claimed < 0, MISS, outcomes)
-
-
-def _match_coco(boxes: np.ndarray, objects: np.ndarray, ignored: np.ndarray) -> np.ndarray:
-    """A detection claims the free object that it overlaps most. Failing that, lying half inside a crowd excuses it."""
-    in_crowd = (bbox_overlaps(boxes, objects[ignored], mode='iof') >= 0.5).any(1)
-    outcomes = np.where(in_crowd, NEITHER, MISS)
-    overlaps = bbox_overlaps(boxes, objects[~ignored][::-1])  # of equals, pycocotools takes the last
-    for detection in np.flatnonzero((overlaps >= 0.5).any(1)):
-        best = overlaps[detection].argmax()
-        if overlaps[detection, best] >= 0.5:
-            outcomes[detection], overlaps[:, best] = HIT, 0
-    return outcomes
+SIZES = ('small', 'medium', 'large')
+"""Of a box's area: under 32², under 96², and the rest."""
 
 
 @dataclass(frozen=True)
-class Rule:
-    match: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
-    recalls: np.ndarray
-    """Where the precision curve is read."""
-    most_detections: int | None
-    """Per image and class."""
+class Precision:
+    """COCO's interpolated precision: (10 overlaps, 101 recalls, classes, all and each size); -1 without objects."""
+
+    values: np.ndarray
+
+    def ap(self, overlap: float | None = None, label: int | None = None, size: str | None = None) -> float | None:
+        """Averages over the overlaps from 0.5 to 0.95, the classes and the sizes, but for those given."""
+        values = self.values[..., 0 if size is None else 1 + SIZES.index(size)]
+        values = values if overlap is None else values[round((overlap - 0.5) / 0.05)]
+        values = values if label is None else values[..., label]
+        return 100 * float(values[values >= 0].mean()) if (values >= 0).any() else None
+
+    def curve(self, label: int) -> np.ndarray:
+        """A class's precision at an overlap of 0.5, for recalls from 0 to 1."""
+        return self.values[0, :, label, 0]
 
 
-RULES = {
-    'voc07': Rule(_match_voc, np.linspace(0, 1, 11), None),
-    'coco': Rule(_match_coco, np.linspace(0, 1, 101), 100),
-}
+def coco_precision(scenes: Sequence[Scene], classes: int, only_ap50: bool = False) -> Precision:
+    objects: list[dict[str, Any]] = []
+    found: list[dict[str, Any]] = []
+    for image, scene in enumerate(scenes):
+        objects += _annotations(scene.objects, image, len(objects), iscrowd=0)
+        objects += _annotations(scene.ignored[scene.ignored.labels >= 0], image, len(objects), iscrowd=1)
+        found += _annotations(scene.scored, image, len(found), iscrowd=0)
+    listed = dict(images=[dict(id=n) for n in range(len(scenes))], categories=[dict(id=n) for n in range(classes)])
+    evaluation = COCOeval_faster(*(COCO(dict(listed, annotations=own)) for own in (objects, found)), 'bbox')
+    evaluation.params.maxDets = [max([1, *(len(scene.found) for scene in scenes)])]
+    if only_ap50:
+        evaluation.params.iouThrs, evaluation.params.areaRng = np.array([0.5]), evaluation.params.areaRng[:1]
+    evaluation.evaluate()
+    evaluation.accumulate()
+    return Precision(evaluation.eval['precision'][..., 0])
 
 
-def ap50(scenes: Sequence[Scene], label: int, rule: str) -> float | None:
-    """A class's AP from 0 to 100, or None if it has no objects."""
-    protocol = RULES[rule]
+def coco_boxes(detections: Detections) -> list[list[float]]:
+    """As x, y, width and height."""
+    boxes = detections.boxes.astype(np.float64)
+    return np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]).tolist()
+
+
+def _annotations(detections: Detections, image: int, before: int, iscrowd: int) -> list[dict[str, Any]]:
+    rows = zip(coco_boxes(detections), detections.scores.tolist(), detections.labels.tolist(), strict=True)
+    return [
+        dict(id=n, image_id=image, category_id=label, bbox=box, area=box[2] * box[3], score=score, iscrowd=iscrowd)
+        for n, (box, score, label) in enumerate(rows, start=before + 1)
+    ]
+
+
+def _coco_ap50(scenes: Sequence[Scene], classes: int) -> list[float | None]:
+    precision = coco_precision(scenes, classes, only_ap50=True)
+    return [precision.ap(0.5, label) for label in range(classes)]
+
+
+def _voc07_ap50(scenes: Sequence[Scene], classes: int) -> list[float | None]:
+    return [_voc07_of_class(scenes, label) for label in range(classes)]
+
+
+def _voc07_of_class(scenes: Sequence[Scene], label: int) -> float | None:
+    """``eval_map``'s steps, without its pool of processes."""
     scores, outcomes, total = [], [], 0
     for scene in scenes:
-        own, found = scene.true_labels == label, np.flatnonzero(scene.labels == label)
-        found = found[np.argsort(-scene.scores[found], kind='stable')][: protocol.most_detections]
-        total += int(np.count_nonzero(own & ~scene.ignored))
-        scores.append(scene.scores[found])
-        if own.any() and len(found):
-            outcomes.append(protocol.match(scene.boxes[found], scene.true_boxes[own], scene.ignored[own]))
-        else:
-            outcomes.append(np.full(len(found), MISS))
+        found, objects, ignored = (own.of_class(label) for own in (scene.scored, scene.objects, scene.ignored))
+        outcomes.append(np.vstack(tpfp_default(np.c_[found.boxes, found.scores], objects.boxes, ignored.boxes)))
+        scores.append(found.scores)
+        total += len(objects)
     if not total:
         return None
-    ranked = np.concatenate(outcomes)[np.argsort(-np.concatenate(scores), kind='stable')]
-    hits = np.cumsum(ranked[ranked != NEITHER])
-    precision = np.append(hits / np.arange(1, len(hits) + 1), 0)
-    best_from_here = np.maximum.accumulate(precision[::-1])[::-1]
-    return 100 * float(best_from_here[np.searchsorted(hits / total, protocol.recalls)].mean())
+    hits, misses = np.hstack(outcomes)[:, np.argsort(-np.concatenate(scores), kind='stable')].cumsum(1, np.float64)
+    return 100 * float(average_precision(hits / total, hits / np.maximum(hits + misses, 1), '11points'))
+
+
+RULES: dict[str, Callable[[Sequence[Scene], int], list[float | None]]] = dict(voc07=_voc07_ap50, coco=_coco_ap50)
+"""Each takes the scenes and the count of classes, and returns each class's AP50, or None if it has no objects."""

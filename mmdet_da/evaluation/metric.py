@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-import numpy as np
-import torch
 from mmdet.registry import METRICS
 from mmengine.evaluator import BaseMetric
 
 from ..errors import unknown, warn
-from .average_precision import RULES, Scene, ap50
+from ..structures import Detections
+from .average_precision import RULES
+from .scenes import Scene
 
 
 @METRICS.register_module()
@@ -35,17 +35,12 @@ class AP50Metric(BaseMetric):
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
         for sample in data_samples:
             self.prefix = '/'.join(filter(None, (sample.get('predicted_by'), self.rule)))
-            found, scores, named = (sample['pred_instances'][k].cpu().numpy() for k in ('bboxes', 'scores', 'labels'))
-            parts = [sample.get(key) or {} for key in ('gt_instances', 'ignored_instances')]
-            boxes = [part.get('bboxes', torch.zeros(0, 4)).cpu() for part in parts]
-            labels = [part.get('labels', torch.zeros(0)).cpu() for part in parts]
-            ignored = np.repeat([False, True], [len(part) for part in boxes])
-            self.results.append(
-                Scene(found, scores, named, torch.cat(boxes).numpy(), torch.cat(labels).numpy(), ignored)
-            )
+            parts = (sample.get(key) or {} for key in ('pred_instances', 'gt_instances', 'ignored_instances'))
+            self.results.append(Scene(*map(Detections.of, parts)))
 
     def compute_metrics(self, results: list[Scene]) -> dict[str, float]:
-        scores = {name: ap50(results, label, self.rule) for label, name in enumerate(self.dataset_meta['classes'])}
+        classes = self.dataset_meta['classes']
+        scores = dict(zip(classes, RULES[self.rule](results, len(classes)), strict=True))
         known = {f'ap50/{name}': score for name, score in scores.items() if score is not None}
         if not known:
             warn('AP cannot be computed: these images have no labels.')

@@ -3,15 +3,14 @@
 Shapes: N images, C channels, H × W positions, R regions of interest. Statistics are float32 or wider.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import Tensor
-
-Domain = Literal['source', 'target', 'mixed']
-"""``mixed`` is source content in the target's style, as DAdaIN makes it."""
+from torch.nn.functional import pad
 
 Size = tuple[int, int]
 
@@ -36,6 +35,13 @@ class FeatureMap:
         """The same images after a layer of the given stride."""
         sizes = tuple((-(-height // stride), -(-width // stride)) for height, width in self.sizes)
         return FeatureMap(values, sizes, self.stride * stride)
+
+    def joined(self, others: Sequence['FeatureMap']) -> 'FeatureMap':
+        """One batch of this and the others, padded to the largest."""
+        batches = [own.values for own in (self, *others)]
+        height, width = (max(values.shape[axis] for values in batches) for axis in (2, 3))
+        padded = [pad(values, (0, width - values.shape[3], 0, height - values.shape[2])) for values in batches]
+        return FeatureMap(torch.cat(padded), tuple(size for own in (self, *others) for size in own.sizes), self.stride)
 
     @cached_property
     def valid(self) -> Tensor:
@@ -107,10 +113,19 @@ class RoIFeatures:
     values: Tensor
     """(R, C)"""
     rois: Tensor
-    """(R, 5): the image's place in its batch, then x1, y1, x2, y2 in input pixels."""
+    """(R, 5): the image's index in its batch, then x1, y1, x2, y2 in input pixels."""
+    batch_size: int = 1
 
     def with_values(self, values: Tensor) -> 'RoIFeatures':
-        return RoIFeatures(values, self.rois)
+        return RoIFeatures(values, self.rois, self.batch_size)
+
+    def joined(self, others: Sequence['RoIFeatures']) -> 'RoIFeatures':
+        """One batch of this and the others."""
+        rois, images = [], 0
+        for own in (self, *others):
+            rois.append(torch.cat([own.rois[:, :1] + images, own.rois[:, 1:]], 1))
+            images += own.batch_size
+        return RoIFeatures(torch.cat([own.values for own in (self, *others)]), torch.cat(rois), images)
 
     @property
     def images(self) -> Tensor:

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-import safetensors.torch
 from mmdet.registry import WEIGHT_INITIALIZERS
 from mmengine.logging import print_log
 from mmengine.registry import WEIGHT_INITIALIZERS as ROOT_INITIALIZERS
 from torch import Tensor, nn
 
 from ..errors import InputError
+from ..upstream.added_layers import added_layers
 from ..upstream.pickled_checkpoints import load_file
 
 _FILE_SUFFIXES = ('.safetensors', '.pth', '.pt', '.bin')
@@ -17,7 +17,7 @@ _FILE_SUFFIXES = ('.safetensors', '.pth', '.pt', '.bin')
 @ROOT_INITIALIZERS.register_module()
 @WEIGHT_INITIALIZERS.register_module()
 class ImageNetWeights:
-    """An ``init_cfg`` that fills a module with pretrained weights, or fails: it never leaves a layer random.
+    """An ``init_cfg`` that fills a module with pretrained weights, or fails: none of their layers is left random.
 
     A module whose layers have other names in the file lists them in ``pretrained_names``, from its own name for a layer
     to the file's possible ones. Only those layers are then loaded.
@@ -32,10 +32,14 @@ class ImageNetWeights:
     def __call__(self, module: nn.Module) -> None:
         stored = self._read()
         renamed: dict[str, tuple[str, ...]] | None = getattr(module, 'pretrained_names', None)
-        found, missing = {}, []
+        found, missing, added = {}, [], added_layers(module)
         for key, own in module.state_dict().items():
             layer, _, kind = key.rpartition('.')
-            if kind == 'num_batches_tracked' or (renamed and layer not in renamed):
+            if (
+                kind == 'num_batches_tracked'
+                or (renamed and layer not in renamed)
+                or added.intersection(key.split('.'))
+            ):
                 continue
             candidates = (stored.get(f'{name}.{kind}') for name in (renamed[layer] if renamed else [layer]))
             value = next((value for value in candidates if value is not None and value.numel() == own.numel()), None)
@@ -55,8 +59,6 @@ class ImageNetWeights:
         path = Path(self.weights if self.weights.endswith(_FILE_SUFFIXES) else self._download()).expanduser()
         if not path.is_file():
             raise InputError(f'{path}: no such weights file.')
-        if path.suffix == '.safetensors':
-            return safetensors.torch.load_file(path)
         stored = load_file(path)
         return stored.get('state_dict', stored)
 

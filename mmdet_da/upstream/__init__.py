@@ -1,7 +1,8 @@
-"""The only place that knows a quirk of mmdet, mmengine or mmcv: one file per quirk, with its reason."""
+"""The only place that knows a quirk or a private name of mmdet, mmengine, mmcv or torch, each with its reason."""
 
-from . import config_lookup, operators, pickled_checkpoints
+from . import config_lookup, method_bases, operators, pickled_checkpoints
 
 operators.install()
 config_lookup.install()
+method_bases.install()
 pickled_checkpoints.install()

@@ -19,6 +19,10 @@ from torch.nn.functional import one_hot
 Pair = tuple[int, int]
 
 
+class MissingOperator(NotImplementedError):
+    """The commands print the message without a traceback."""
+
+
 class AbsentExtension(ModuleType):
     """Stands in for ``mmcv._ext``."""
 
@@ -35,7 +39,7 @@ class AbsentExtension(ModuleType):
 
 
 def _needs_compiled_mmcv(operator: str) -> NoReturn:
-    raise NotImplementedError(
+    raise MissingOperator(
         f'The operator {operator!r} needs compiled mmcv, and this environment has mmcv-lite. '
         'Install mmcv 2.1.0 from conda-forge or with `mim install mmcv==2.1.0`, or choose a model without it.'
     )

@@ -13,15 +13,21 @@ from types import SimpleNamespace
 from typing import IO, Any
 from urllib.parse import urlparse
 
+import safetensors.torch
 import torch
 from mmengine.runner import CheckpointLoader
 
 from ..errors import InputError
 from ..formats import CHECKPOINT, check_version
 
-_TENSOR_PARTS = re.compile(
-    r'collections\.OrderedDict|torch\.(Size|[A-Z]\w+Storage)|torch\._utils\._rebuild_(tensor_v2|parameter)'
+_PLAIN_DATA = re.compile(
+    r'collections\.(OrderedDict|Counter)|(builtins|__builtin__)\.set'
+    r'|torch\.(Size|[A-Z]\w+Storage)|torch\._utils\._rebuild_(tensor_v2|parameter)'
 )
+
+
+class DamagedCheckpoint(InputError):
+    """A file cannot be read as a checkpoint."""
 
 
 class Skipped:
@@ -34,7 +40,7 @@ class Skipped:
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        return super().find_class(module, name) if _TENSOR_PARTS.fullmatch(f'{module}.{name}') else Skipped
+        return super().find_class(module, name) if _PLAIN_DATA.fullmatch(f'{module}.{name}') else Skipped
 
 
 def _unpickle(file: IO[bytes], **options: Any) -> Any:
@@ -42,6 +48,8 @@ def _unpickle(file: IO[bytes], **options: Any) -> Any:
 
 
 def _load(path: Path, map_location: Any) -> Any:
+    if path.suffix == '.safetensors':
+        return safetensors.torch.load_file(path)
     zipped = zipfile.is_zipfile(path)
     if zipped and torch.__version__ >= '2.6':
         code = torch.serialization.get_unsafe_globals_in_checkpoint(path)
@@ -66,14 +74,17 @@ def load_file(filename: str | Path, map_location: Any = 'cpu') -> dict[str, Any]
         meta.pop('config', None)  # mmengine would run this text when it resumes
     except (
         pickle.UnpicklingError,
+        safetensors.SafetensorError,
+        zipfile.BadZipFile,
         RuntimeError,
         EOFError,
         LookupError,
         ValueError,
         TypeError,
+        OSError,
         AttributeError,
     ) as error:
-        raise InputError(
+        raise DamagedCheckpoint(
             f'{path} is not a checkpoint, is cut short, or cannot be read without running code.'
         ) from error
     check_version(meta, CHECKPOINT, path)

@@ -1,16 +1,18 @@
-"""The report's charts, as SVG data URIs."""
+"""The pages' charts, as SVG data URIs."""
 
 import base64
 import io
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-Series = Mapping[str, tuple[Sequence[float], Sequence[float]]]
-"""x and y by name."""
+Curve = tuple[Sequence[float], Sequence[float]]
+"""x and y."""
+Series = Mapping[str, Curve]
 
 _STYLE = {
     'font.size': 9,
@@ -18,38 +20,49 @@ _STYLE = {
     'axes.spines.right': False,
     'legend.frameon': False,
     'svg.hashsalt': 'mmdet_da',
+    'svg.fonttype': 'none',  # the browser has fonts for every script
     'text.parse_math': False,  # names are text, whatever dollar signs they have
 }
 
 
-@contextmanager
-def _chart(result: list[str]) -> Iterator[Axes]:
-    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
-        figure = Figure((4.8, 2.9), layout='constrained')
-        axes = figure.subplots()
-        yield axes
-        figure.legend(loc='outside lower center', ncols=3)
-        buffer = io.BytesIO()
-        figure.savefig(buffer, format='svg', metadata={'Date': None, 'Creator': None})
-    result.append(f'data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}')
-
-
 def curves(series: Series, label: str, chance: float | None = None) -> str:
-    result: list[str] = []
-    with _chart(result) as axes:
-        for name, (steps, values) in series.items():
-            axes.plot(steps, values, label=name, linewidth=1.4, marker='.' if len(steps) < 3 else '')
+    def plot(axes: Axes) -> None:
+        for steps, values in series.values():
+            axes.plot(steps, values, linewidth=1.4, marker='.' if len(steps) < 3 else '')
         axes.set(xlabel='step', ylabel=label)
         if chance is not None:
             axes.axhline(chance, color='grey', linestyle=':', linewidth=1)
             axes.set_ylim(0, 102)
-    return result[0]
+
+    return _chart(plot, list(series))
+
+
+def precision_recall(precisions: Mapping[str, np.ndarray]) -> str:
+    def plot(axes: Axes) -> None:
+        for values in precisions.values():
+            axes.plot(np.linspace(0, 1, len(values)), values, linewidth=1.4)
+        axes.set(xlabel='recall', ylabel='precision', xlim=(0, 1), ylim=(0, 1.02))
+
+    return _chart(plot, list(precisions))
 
 
 def scatter(points: Mapping[str, Sequence[Sequence[float]]]) -> str:
-    result: list[str] = []
-    with _chart(result) as axes:
-        for (name, own), marker in zip(points.items(), 'o^', strict=True):
-            axes.scatter([x for x, _ in own], [y for _, y in own], s=14, alpha=0.75, marker=marker, label=name)
+    def plot(axes: Axes) -> None:
+        for own, marker in zip(points.values(), 'o^', strict=False):
+            axes.plot([x for x, _ in own], [y for _, y in own], marker, markersize=4, alpha=0.75)
         axes.set_axis_off()
-    return result[0]
+
+    return _chart(plot, list(points))
+
+
+def _chart(plot: Callable[[Axes], None], names: list[str]) -> str:
+    """``names`` are those of the first lines that ``plot`` draws."""
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings('ignore', 'Glyph .* missing')
+        figure = Figure((4.8, 2.9), layout='constrained')
+        axes = figure.subplots()
+        plot(axes)
+        figure.legend(axes.lines[: len(names)], names, loc='outside lower center', ncols=3)
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format='svg', metadata={'Date': None, 'Creator': None})
+    return f'data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}'

@@ -1,6 +1,7 @@
 import pytest
 import torch
 from mmdet.registry import MODELS
+from mmengine.logging import MessageHub
 from mmengine.model import revert_sync_batchnorm
 from mmengine.optim import build_optim_wrapper
 from support import CLASSES, all_losses, batch, method_adapters
@@ -13,6 +14,7 @@ TWO_STAGE = ['faster-rcnn_r50_fpn_1x_coco', 'cascade-rcnn_r50_fpn_1x_coco', 'mas
 ONE_STAGE = [
     'retinanet_r18_fpn_1x_coco',
     'fcos_r50-caffe_fpn_gn-head_1x_coco',
+    'tood_r50_fpn_1x_coco',
     'rtmdet_tiny_8xb32-300e_coco',
     'detr_r18_8xb2-500e_coco',
     'mmdet::dino/dino-4scale_r50_8xb2-12e_coco.py',
@@ -42,6 +44,7 @@ def test_a_zoo_detector_trains_with_every_adapter_that_suits_it_and_predicts(nam
     wrapper = build_optim_wrapper(model, cfg.optim_wrapper)
     assert wrapper.precision == 'float32' or not ('detr' in name or 'dino' in name)
 
+    MessageHub.get_current_instance().update_info('epoch', 0)
     with wrapper.optim_context(model):
         total, terms = model.parse_losses(all_losses(model, batch(2, 2)))
     total.backward()

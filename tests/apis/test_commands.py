@@ -6,13 +6,15 @@ import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from mmdet.apis import DetInferencer, inference_detector, init_detector
 from PIL import Image
-from support import CLASSES, narrow_detector_file, run, save, scenes, write, write_coco, write_voc, write_yolo
+from support import CLASSES, fails, narrow_detector_file, run, save, scenes, write, write_coco, write_voc, write_yolo
 
-from mmdet_da.apis import Predictor, adapt, export, inspect, predict
+from mmdet_da.apis import Predictor, adapt, evaluate, export, inspect, predict
+from mmdet_da.apis.runs import Run
 from mmdet_da.upstream.operators import is_compiled
 from mmdet_da_cli import main
 
@@ -45,16 +47,13 @@ def trained(tmp_path_factory, domains):
     return root / 'run', arguments
 
 
-def fails(*arguments):
-    with pytest.raises(SystemExit) as stop:
-        main(list(map(str, arguments)))
-    return str(stop.value)
-
-
 def test_the_run_folder(trained):
     folder, _ = trained
     results = json.loads((folder / 'results.json').read_text())
-    assert 0 <= results['ap50'] <= 100
+    assert results['ap50'] == pytest.approx(evaluate(folder, results['protocol']['splits']['test']['path'])['ap50'])
+    baseline, adapted = (torch.load(own / 'iter_8.pth')['state_dict'] for own in (folder / 'source-only', folder))
+    assert not torch.equal(*(own['detector.backbone.conv1.weight'] for own in (baseline, adapted)))
+    assert Run(folder).history()[-1]['style3.gradient_share'] > 0
     assert list(results['per_class']) == [AWKWARD, 'car']
     assert results['train_seconds'] > 0
     assert results['checkpoint'] == (folder / 'last_checkpoint').read_text() == str(folder / 'iter_8.pth')
@@ -70,6 +69,22 @@ def test_its_config_trains_again_to_the_same_weights_with_mim_and_is_scored_the_
     run('mim', 'train', 'mmdet_da', folder / 'config.py')
     again, first = (torch.load(path / 'iter_8.pth', weights_only=True) for path in (Path('work_dirs/config'), folder))
     torch.testing.assert_close(again['state_dict'], first['state_dict'], atol=0, rtol=0)
+    # So young a detector may well score 0, so its best detections become the labels.
+    labels, predictor = write_coco(Path('own').absolute(), seed=7), Predictor(folder)
+    document = json.loads(labels.read_text())
+    document['annotations'] = [
+        dict(
+            image_id=image['id'], category_id=2 - own.label, bbox=[*own.box[:2], *np.subtract(own.box[2:], own.box[:2])]
+        )
+        for image in document['images']
+        for own in predictor(labels.parent / image['file_name'])[:4:2]
+    ]
+    labels.write_text(json.dumps(document))
+    elsewhere = ['--work-dir', 'scored', '--cfg-options', f'test_dataloader.dataset.path={labels}']
+    run('mim', 'test', 'mmdet_da', folder / 'config.py', '--checkpoint', 'work_dirs/config/iter_8.pth', *elsewhere)
+    scored = json.loads(next(Path('scored').glob('*/results.json')).read_text())
+    assert 5 < scored['ap50'] == pytest.approx(evaluate(folder, labels)['ap50'], abs=0.01)
+
     more = ['--work-dir', 'tested', '--out', 'found.pkl', '--show-dir', 'shown', '--tta']
     run('mim', 'test', 'mmdet_da', folder / 'config.py', '--checkpoint', folder / 'iter_8.pth', *more)
     assert Path('found.pkl').is_file()
@@ -80,12 +95,12 @@ def test_a_run_is_never_overwritten_and_resumes_only_as_it_began(trained, tmp_pa
     folder, arguments = trained
     assert 'holds a run already' in fails(*arguments)
     moved = [*arguments[:-1], shutil.copytree(folder, tmp_path / 'moved')]
-    assert 'other settings (method, model' in fails(
+    assert "it has the method 'ssa-da', not 'swda'; the model" in fails(
         *(a for a in moved if a != '--baseline'), '--resume', '--method', 'swda'
     )
     assert main([*map(str, moved), '--resume']) == 0
     before, after = (json.loads((path / 'results.json').read_text()) for path in (folder, moved[-1]))
-    assert after == before
+    assert after == dict(before, checkpoint=str(moved[-1] / 'iter_8.pth'))
     write(tmp_path / 'project/config.py', 'mine = 1')
     assert 'would be overwritten' in fails(*arguments[:-1], tmp_path / 'project')
 
@@ -160,7 +175,7 @@ def test_predict_writes_inside_its_folder_and_keeps_namesakes_apart(trained, tmp
     assert [record['picture'] for record in records] == ['pictures/a.jpg', 'pictures/a-2.jpg', 'pictures/deep/a.jpg']
     assert all(Image.open(Path('photos/out', record['picture'])).size == (80, 64) for record in records)
     assert records[1]['detections'] == predict(trained[0], 'photos/a.png', 'one')[0]['detections'] != []
-    assert 'would overwrite' in fails('predict', trained[0], 'photos/out/pictures', '--out', 'photos/out')
+    assert 'were drawn by mmdet-da' in fails('predict', trained[0], 'photos/out/pictures', '--out', 'photos/out')
 
     labels = dict(images=[dict(id=0, file_name='../photos/a.png')])
     assert (
@@ -260,7 +275,7 @@ def test_the_report_in_a_browser(trained):
         counts = {
             part: page.locator(f'{part} img').count() for part in ('#pictures', '#domains', '#training', '.attention')
         }
-        assert counts == {'#pictures': 8, '#domains': 2, '#training': 3, '.attention': 8}
+        assert counts == {'#pictures': 8, '#domains': 2, '#training': 4, '.attention': 8}
         assert page.evaluate('[...document.images].every(image => image.naturalWidth > 0)')
         page.set_viewport_size(dict(width=400, height=800))
         assert page.evaluate('document.documentElement.scrollWidth <= innerWidth')

@@ -10,7 +10,7 @@ from mmdet_da.datasets import DualDomainDataset, DualDomainSampler
 
 
 class Blank(list):
-    metainfo = None
+    metainfo = dict(classes=())  # noqa: RUF012
 
 
 def sampler(sizes, ratio=(1, 1), rank=0, ranks=1, seed=0):
@@ -19,7 +19,7 @@ def sampler(sizes, ratio=(1, 1), rank=0, ranks=1, seed=0):
 
 
 def of_domain(own, domain, count):
-    return list(islice((index for index in own if (index >= own.sizes[0]) == domain), count))
+    return list(islice((index for index in own if (index not in own.spans['source']) == domain), count))
 
 
 quick = settings(derandomize=True, max_examples=60, deadline=None)
@@ -66,10 +66,23 @@ def test_source_only_sees_the_same_source_images():
     assert of_domain(sampler((9, 0), (1, 0)), 0, 30) == of_domain(sampler((9, 5), (1, 3)), 0, 30)
 
 
+def test_a_streams_order_depends_on_its_name_and_on_no_other_stream():
+    def order(name, **sizes):
+        streams = {
+            own: dict(dataset=Blank(range(size)), domain='target', labelled=False) for own, size in sizes.items()
+        }
+        data = DualDomainDataset(Blank(range(9)), Blank(range(9)), streams)
+        span, own = data.spans[name], DualDomainSampler(data, dict.fromkeys(data.spans, 1), 0)
+        return list(islice(((index - span.start, index.seed) for index in own if index in span), 20))
+
+    assert order('night', night=9) == order('night', dawn=4, night=9) != order('dawn', dawn=9)
+    assert order('target') == order('target', dawn=4)
+
+
 @pytest.mark.parametrize(
     'settings',
     [
-        dict(ratio=(0, 1)),
+        dict(ratio=(0, 0)),
         dict(ratio=(1, -1)),
         dict(ratio=(0.5, 0.5)),
         dict(ratio=(1,)),

@@ -7,11 +7,12 @@ import torch
 import torch.distributed as dist
 from mmengine.optim import build_optim_wrapper
 from mmengine.registry import init_default_scope
-from support import METHODS, all_losses, batch, narrow_model
+from mmengine.structures import InstanceData
+from support import METHODS, all_losses, batch, in_burn_in, narrow_model
 from torch.nn.parallel import DistributedDataParallel
 
 from mmdet_da.engine.hooks import StyleStatisticsHook
-from mmdet_da.models import Strength
+from mmdet_da.models.labellers.thresholds import ClassThresholds
 
 
 def with_style_hook(method):
@@ -55,9 +56,18 @@ def main():
 
         # DDP raises at the next step if a parameter got no gradient. One rank has no boxes.
         for adapting in (False, True, True):
-            model.strength = Strength(adapting=adapting)
+            model.phases = {}
+            if not adapting:
+                in_burn_in(model)
             model.parse_losses(all_losses(model, batch(boxes=2 * rank), wrapped))[0].backward()
         Path(f'{method} agreed on rank {rank}').touch()
+
+    # The teacher's thresholds count what every rank has seen.
+    dist.all_reduce, thresholds = all_reduce, ClassThresholds(2, 0.1, 0.9)
+    found = InstanceData(labels=torch.tensor([rank] * (1 + rank)), scores=torch.full((1 + rank,), 0.955))
+    thresholds.observe([found], [found])
+    thresholds.update(rate=1)
+    assert thresholds.kept().tolist() == thresholds.labelled.tolist() == [0.5, 1]
 
     # Tuning changes the weights' layout under DDP, whose first gradients must still be right.
     layer, inputs = torch.nn.Conv2d(4, 4, 3), torch.randn(2, 4, 5, 5, generator=torch.Generator().manual_seed(0))

@@ -8,17 +8,16 @@ from hypothesis import strategies as st
 from mmdet.structures import DetDataSample
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
-from support import METHODS, batch, narrow_config, narrow_model, write_coco
+from support import METHODS, batch, narrow_config, narrow_model, train, write_coco
 
 from mmdet_da.apis import Predictor
-from mmdet_da.apis.runs import Run
-from mmdet_da.engine.tuning import are_enough, together
+from mmdet_da.engine.acceleration import batch_is_full, run_batched
 
 MODEL = SimpleNamespace(data_preprocessor=SimpleNamespace(pad_size_divisor=32))
 
 
 def loaded(height, width, domain='target', images=1):
-    samples = [DetDataSample(metainfo=dict(domain=domain)) for _ in range(images)]
+    samples = [DetDataSample(metainfo=dict(stream=domain)) for _ in range(images)]
     return dict(inputs=[torch.empty(3, height, width)] * images, data_samples=samples)
 
 
@@ -30,18 +29,18 @@ sides = st.sampled_from([1, 32, 33, 64])
 def test_each_image_comes_back_in_its_place_with_the_padding_and_domain_it_has_alone(waiting):
     def step(data):
         canvas = [(max(image.shape[axis] for image in data['inputs']) + 31) // 32 for axis in (1, 2)]
-        return [(id(sample), canvas, data['data_samples'][0].domain) for sample in data['data_samples']]
+        return [(id(sample), canvas, data['data_samples'][0].stream) for sample in data['data_samples']]
 
-    assert together(step, waiting, MODEL) == [step(one) for one in waiting]
+    assert run_batched(step, waiting, MODEL) == [step(one) for one in waiting]
 
 
 def test_only_small_single_images_wait():
-    assert not are_enough([loaded(256, 256)] * 6)
-    assert are_enough([loaded(256, 256)] * 7)
-    assert are_enough([loaded(1, 1)] * 8)
-    assert are_enough([loaded(600, 800)])
-    assert are_enough([loaded(32, 32, images=2)])
-    assert are_enough([dict(inputs=[[torch.empty(3, 32, 32)]])])  # test-time augmentation
+    assert not batch_is_full([loaded(256, 256)] * 6)
+    assert batch_is_full([loaded(256, 256)] * 7)
+    assert batch_is_full([loaded(1, 1)] * 8)
+    assert batch_is_full([loaded(600, 800)])
+    assert batch_is_full([loaded(32, 32, images=2)])
+    assert batch_is_full([dict(inputs=[[torch.empty(3, 32, 32)]])])  # test-time augmentation
 
 
 @pytest.mark.parametrize('method', METHODS)
@@ -51,7 +50,7 @@ def test_an_image_has_the_same_detections_in_company(method):
     waiting = [{key: [items[place]] for key, items in data.items()} for place in range(4)]
     alone = [model.test_step(one) for one in copy.deepcopy(waiting)]
     model.data_preprocessor.register_forward_hook(lambda _, args, output: calls.append(len(output['inputs'])))
-    for (found,), (expected,) in zip(together(model.test_step, waiting, model), alone, strict=True):
+    for (found,), (expected,) in zip(run_batched(model.test_step, waiting, model), alone, strict=True):
         assert len(expected.pred_instances)
         torch.testing.assert_close(found.pred_instances.scores, expected.pred_instances.scores, atol=1e-4, rtol=0)
     assert calls == [2, 2]
@@ -70,7 +69,7 @@ def test_validation_and_prediction_reach_every_image_in_order(domains, tmp_path)
     runner.test()
     assert seen == [(number,) * 3 for number in range(19)]
 
-    Run('run').train(narrow_config('source-only', 1, dict(domains, test=None)))
+    train('run', narrow_config('source-only', 1, dict(domains, test=None)))
     predictor, paths = Predictor('run', precision='float32'), sorted(labels.parent.glob('images/*'))
     best = [[found[0].score for found in way(paths)] for way in (predictor.each, lambda each: map(predictor, each))]
     assert best[0] == pytest.approx(best[1], abs=1e-6)

@@ -5,24 +5,29 @@ from pathlib import Path
 
 import pytest
 import torch
+from mmdet.registry import HOOKS
 from mmengine.config import Config
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
-from support import METHODS, assert_identical, narrow_config, write_coco
+from support import METHODS, assert_identical, narrow_config, train, write_coco
 
 from mmdet_da import InputError
-from mmdet_da.apis.runs import Run, quietly
+from mmdet_da.apis import training
+from mmdet_da.apis.runs import Run
+from mmdet_da.apis.training import quietly
 from mmdet_da.config_tree import nodes
 from mmdet_da.datasets.pipelines import DecodeImage
 from mmdet_da.engine.schedule import Ramp, Schedule
 from mmdet_da.errors import Diverged
-from mmdet_da.models.images.thresholds import ClassThresholds
+from mmdet_da.models import Phase
+from mmdet_da.models.labellers.thresholds import ClassThresholds
 
 
-def train(name, cfg, resume=False):
-    run = Run(name)
-    run.train(cfg, resume)
-    return torch.load(run.checkpoint(), weights_only=True)['state_dict']
+@HOOKS.register_module()
+class SeesNoTargetLabels(Hook):
+    def before_backward(self, runner, step, losses):
+        if 'teacher.loss_cls' not in losses:
+            assert not any(len(sample.gt_instances) for sample in step.samples.get('target', ()))
 
 
 @pytest.mark.parametrize('method', METHODS)
@@ -35,11 +40,17 @@ def test_target_labels_never_reach_training(method, domains):
     Path('target/labels.json').write_text(json.dumps(labels))
 
     true = train('true', narrow_config(method, 2, domains, **{'train_cfg.val_interval': 1}))
+    loading = narrow_config(method, 2, domains)  # as any of mmdet's data sets would load them
+    loading.train_dataloader.dataset.target.update(loading.train_dataloader.dataset.source, path=str(domains['target']))
+    loading.custom_hooks = [*loading.get('custom_hooks', []), dict(type='SeesNoTargetLabels')]
+    assert_identical(train('loaded', loading), true)
     for name, target in dict(scrambled='target/labels.json', absent='target/images').items():
         assert_identical(train(name, narrow_config(method, 2, dict(source=domains['source'], target=target))), true)
 
 
-@pytest.mark.parametrize(('method', 'workers', 'stop'), [('ssa-da', 0, 1), ('htcn-dadain', 2, 3), ('auto', 0, 1)])
+@pytest.mark.parametrize(
+    ('method', 'workers', 'stop'), [(own, 2, 3) if own == 'htcn-dadain' else (own, 0, 1) for own in METHODS]
+)
 def test_resume_is_exact_and_decodes_no_skipped_image(method, workers, stop, domains, monkeypatch):
     options = {
         'default_hooks.checkpoint': dict(interval=1, max_keep_ckpts=9),
@@ -66,17 +77,46 @@ def test_resuming_at_step_50000_takes_only_the_steps_that_are_left(domains):
     stored = torch.load('run/iter_1.pth', weights_only=True)
     stored['meta']['iter'] = 50_000
     torch.save(stored, 'late.pth')
-    cfg.merge_from_dict({'train_cfg.max_iters': 50_002, 'resume': True, 'load_from': 'late.pth'})
-    train('late', cfg)
+    cfg.train_cfg.max_iters = 50_002
+    training.train(cfg, Run('late'), 'late.pth', quiet=True)
     assert [record['step'] for record in Run('late').history()] == [50_001, 50_002]
 
 
 def test_schedule_values():
-    schedule = Schedule(110, 10, Ramp('dann'), dict(a=Ramp('linear', start=0.2, length=0.5), b=Ramp(end=3)))
-    assert not schedule(9).adapting
-    assert (schedule(10).adapting, schedule(10).reversal, schedule(10).weights) == (True, 0, dict(a=0.2, b=3))
-    assert schedule(35).reversal == pytest.approx(0.848284)
-    assert [schedule(step).weights['a'] for step in (35, 60, 109)] == pytest.approx([0.6, 1, 1])
+    weights = dict(a=Ramp('linear', start=0.2, length=0.5), b=Ramp(end=3))
+    schedule = Schedule(110, dict(a=10, b=10, late=60), Ramp('dann'), weights)
+    assert not schedule(9)['a'].active
+    assert schedule(10) == dict(a=Phase(True, 0, 0.2), b=Phase(True, 0, 3), late=Phase(False, 0, 1))
+    assert schedule(35)['a'].reversal == pytest.approx(0.848284)
+    assert schedule(65)['late'].reversal == pytest.approx(0.462117)
+    assert [schedule(step)['a'].weight for step in (35, 60, 109)] == pytest.approx([0.6, 1, 1])
+
+
+def test_each_part_has_its_own_start(domains):
+    train('run', narrow_config('ssa-da+teacher', 4, domains, **{'model.adapters.style5.burn_in': 2}))
+    history = Run('run').history()
+    starts = {term: min(own['step'] for own in history if term in own) for term in history[-1]}
+    assert [starts[term] for term in ('style3.loss', 'style5.loss', 'teacher.loss_cls')] == [1, 3, 4]
+    assert Run('run').results()['method'] == 'ssa-da+teacher'
+
+
+@HOOKS.register_module()
+class Epochs(Hook):
+    def before_backward(self, runner, step, losses):
+        losses['seen_epoch'] = torch.tensor(float(runner.message_hub.get_info('epoch')))
+
+
+def test_heads_that_count_epochs_see_twelve_in_a_run(domains):
+    train('run', narrow_config('source-only', 4, domains, custom_hooks=[dict(type='Epochs')]))
+    assert [record['seen_epoch'] for record in Run('run').history()] == [0, 3, 6, 9]
+
+
+def test_a_longer_run_resumes_at_the_rates_of_its_own_schedule(domains):
+    for name, steps, resume in (('long', 8, False), ('short', 4, False), ('short', 8, True)):
+        train(name, narrow_config('source-only', steps, dict(domains, test=None)), resume)
+    resumed, unbroken = ([(own['lr'], own['base_lr']) for own in Run(name).history()[4:]] for name in ('short', 'long'))
+    assert resumed == unbroken
+    assert resumed[0][1] > 1e-4
 
 
 def test_the_loop_follows_the_schedule_and_logs_accuracy_per_domain(domains):
@@ -94,8 +134,8 @@ def test_the_loop_follows_the_schedule_and_logs_accuracy_per_domain(domains):
     [
         ({'train_dataloader.batch_size': 3}, 'a multiple of 2'),
         ({'train_cfg.burn_in': 4}, 'no room to adapt'),
-        ({'train_cfg.burnin': 1}, "config.py: AdversarialTrainLoop has no option 'burnin'"),
-        ({'model.detector.neck.type': 'FNP'}, "config.py: there is no type 'FNP'"),
+        ({'train_cfg.burnin': 1}, "AdversarialTrainLoop has no option 'burnin'"),
+        ({'model.detector.neck.type': 'FNP'}, "there is no type 'FNP'"),
         ({'train_cfg.reversal': 'dan'}, "Did you mean 'dann'"),
         ({'train_cfg.loss_weights.styl3': 'linear'}, "Did you mean 'style3'"),
         ({'train_dataloader.sampler.ratio': (1, 0)}, 'need target images'),
@@ -126,7 +166,8 @@ class Smooth(Hook):
     """Puts a loss that is a plain mean over images in place of the detector's, which samples anchors at random."""
 
     def before_backward(self, runner, step, losses):
-        losses.clear()
+        for name in [name for name in losses if 'loss' in name]:
+            del losses[name]
         losses['loss_smooth'] = step.maps[runner.model.adapters.seen]['source'].values.square().mean()
 
 

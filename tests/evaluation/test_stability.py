@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
 
-from mmdet_da.evaluation.stability import Found, stability
+from mmdet_da.evaluation.stability import stability
+from mmdet_da.structures import Detections
 
 
 def found(*rows):
     """Each row is a 10 px box's left edge, its score and its class."""
     left, scores, labels = np.array(rows, float).reshape(-1, 3).T
-    return Found(np.stack([left, 0 * left, left + 10, 0 * left + 10], 1), scores, labels)
+    return Detections(np.stack([left, 0 * left, left + 10, 0 * left + 10], 1), scores, labels)
 
 
 def test_a_worked_example():

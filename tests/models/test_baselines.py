@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from support import all_losses, batch, narrow_model, padded
+from support import all_losses, batch, narrow_model, padded, step_with
 
 from mmdet_da.models import RoIFeatures, Step
 from mmdet_da.models.necks import (
@@ -37,13 +37,15 @@ def rois(count, channels):
 
 
 def test_local_discriminator_its_context_and_mask(images):
-    neck, step = scrambled(LocalDiscriminatorNeck(tap='low', in_channels=4, reweigh=True)), Step({})
+    neck, step = scrambled(LocalDiscriminatorNeck(tap='low', in_channels=4, reweigh=True)), Step()
     flowing, d = visit(neck, images, step), {}
     for domain, image in images.items():
         first, second, last = by_hand.weights(neck)
         hidden = by_hand.relu(by_hand.conv(by_hand.relu(by_hand.conv(image.numpy(), first)), second))
         d[domain] = 1 - by_hand.sigmoid(by_hand.conv(hidden, last))  # SWDA's d is the probability of target
-        np.testing.assert_allclose(neck.read_detached(domain, step)[1][0].detach(), hidden.mean((1, 2)))
+        np.testing.assert_allclose(
+            neck.read_detached(step.maps[neck][domain], step)[1][0].detach(), hidden.mean((1, 2))
+        )
         np.testing.assert_allclose(
             flowing[domain].values[0, :, :-1, :-1], (2 - by_hand.entropy(d[domain])) * image.numpy()
         )
@@ -53,7 +55,7 @@ def test_local_discriminator_its_context_and_mask(images):
 
 def test_global_discriminator_its_context_and_image_weight(images):
     neck = scrambled(GlobalDiscriminatorNeck(tap='mid', in_channels=4, hidden=(6, 5, 3), gamma=3, reweigh=True))
-    step, d = Step({}), {}
+    step, d = Step(), {}
     flowing = visit(neck, images, step)
     for domain, image in images.items():
         hidden = image.numpy()
@@ -62,7 +64,9 @@ def test_global_discriminator_its_context_and_image_weight(images):
             hidden = by_hand.relu(by_hand.normalise(by_hand.conv(hidden, kernel, stride=2), (1, 2)) * scale + shift)
         matrix, bias = by_hand.weights(neck.classifier)
         d[domain] = by_hand.sigmoid(matrix @ hidden.mean((1, 2)) + bias)[0]
-        np.testing.assert_allclose(neck.read_detached(domain, step)[1][0].detach(), hidden.mean((1, 2)))
+        np.testing.assert_allclose(
+            neck.read_detached(step.maps[neck][domain], step)[1][0].detach(), hidden.mean((1, 2))
+        )
         np.testing.assert_allclose(
             flowing[domain].values[0, :, :-1, :-1], (1 + by_hand.entropy(d[domain])) * image.numpy()
         )
@@ -73,12 +77,12 @@ def test_context_aware_instance_discriminator(images):
     local = scrambled(LocalDiscriminatorNeck(tap='low', in_channels=4))
     neck = ContextInstanceDiscriminatorNeck(tap='roi', in_channels=8, discriminators=['local'], hidden=5, gamma=3)
     neck.link(dict(local=local), None)
-    step = Step({}, rois=dict(source=rois(6, 8), target=rois(4, 8)))
+    step = step_with(source=rois(6, 8), target=rois(4, 8))
     visit(local, images, step)
     scrambled(neck)
     d = {}
     for domain, own in step.rois.items():
-        context = local.read_detached(domain, step)[1].detach().numpy()
+        context = local.read_detached(step.maps[local][domain], step)[1].detach().numpy()
         z = (
             (own.values.detach().numpy() @ neck.feature_matrix.numpy())
             * (context @ neck.context_matrix.numpy())
@@ -98,7 +102,7 @@ def test_da_faster_terms_and_the_signs_of_their_gradients(images):
     instance = scrambled(InstanceDiscriminatorNeck(tap='roi', in_channels=8, hidden=16, reversal=0.1))
     consistency = DomainConsistency(tap='roi', in_channels=8, image='image', instance='instance')
     consistency.link(dict(image=image, instance=instance), None)
-    step = Step({}, rois=dict(source=rois(3, 8), target=rois(5, 8)))
+    step = step_with(source=rois(3, 8), target=rois(5, 8))
     visit(image, images, step)
 
     def of_positions(domain):
@@ -133,8 +137,12 @@ def test_context_vectors_equal_a_head_on_the_concatenation_and_spare_the_backbon
     all_losses(model, batch(2, 1))
     step, adapter, head = model.last_step, model.adapters['context'], model.detector.roi_head.bbox_head
     own = step.rois['source']
-    context = torch.cat([model.adapters[name].read_detached('source', step)[1] for name in ('weak', 'strong')], 1)
+    context = torch.cat(
+        [own.read_detached(step.maps[own]['source'], step)[1] for own in (model.adapters.weak, model.adapters.strong)],
+        1,
+    )
     joined = torch.cat([context[own.images], own.values], 1)
+    step.passing.stream = 'source'
     adjusted = adapter.adjust(head.fc_cls(own.values), head.fc_reg(own.values), 'source', step)
     for result, ours, stock in zip(adjusted, (adapter.scores, adapter.deltas), (head.fc_cls, head.fc_reg), strict=True):
         torch.testing.assert_close(result, joined @ torch.cat([ours.weight, stock.weight], 1).T + stock.bias)

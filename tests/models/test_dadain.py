@@ -18,7 +18,7 @@ def image(height, width, scale=1.0):
 
 def test_equations_1_to_3_with_kappas_drawn_per_image():
     sources, style = [image(5, 6), image(4, 7)], image(3, 3, scale=3)
-    layer, step = DAdaIN(tap='mid', in_channels=3, blend=0.7), Step({})
+    layer, step = DAdaIN(tap='mid', in_channels=3, blend=0.7), Step()
     layer.visit(dict(target=padded(style)), step)
     torch.manual_seed(1)
     mixed = layer.visit(dict(source=padded(*sources)), step)['mixed'].values
@@ -43,10 +43,10 @@ def test_equations_4_and_5(similarity, consistency):
     model, hook = narrow_model('source-only'), StyleStatisticsHook(similarity, consistency, loss_weight=0.25)
     hook.attach(model)
     f = {name: image(4, 5 + place, scale=1 + place) for place, name in enumerate(['s1', 't1', 's2', 'm2', 't2'])}
-    step = Step({})
-    step.maps[model.adapters['style_similarity']].update(source=padded(f['s1']), target=padded(f['t1']))
+    step = Step()
+    step.maps[model.adapters['style_similarity']].update(dict(source=padded(f['s1']), target=padded(f['t1'])))
     step.maps[model.adapters['style_consistency']].update(
-        source=padded(f['s2']), mixed=padded(f['m2']), target=padded(f['t2'])
+        dict(source=padded(f['s2']), mixed=padded(f['m2']), target=padded(f['t2']))
     )
     losses = hook.losses(model, step)
 
@@ -86,7 +86,7 @@ def test_equations_6_and_7(variant):
 @pytest.mark.parametrize('variant', [None, 'A', 'B', 'C'])
 def test_content_loss_is_not_zero_and_trains_the_trunk(variant):
     model = narrow_model(
-        'swda-dadain', **{'model.adapters.content.variant': variant, 'model.adapters.dadain.spread': 0}
+        'swda-dadain', **{'model.adapters': dict(content=dict(variant=variant), dadain=dict(spread=0, share=1))}
     )
     data = batch(sizes=((128, 128),))
     data['inputs'][1] //= 4
@@ -98,13 +98,17 @@ def test_content_loss_is_not_zero_and_trains_the_trunk(variant):
 
 
 def test_only_variant_a_has_a_content_loss_without_boxes():
-    models = (narrow_model('swda-dadain', **{'model.adapters.content.variant': variant}) for variant in (None, 'A'))
+    models = (
+        narrow_model('swda-dadain', **{'model.adapters.content.variant': variant, 'model.adapters.dadain.share': 1})
+        for variant in (None, 'A')
+    )
     in_boxes, in_proposals = (all_losses(model, batch(boxes=0))['content.loss'] for model in models)
     assert in_boxes == 0 < in_proposals
 
 
 def test_detection_trains_on_the_mixed_feature_which_discriminators_see_as_target():
-    model = narrow_model('htcn-dadain')
+    published = dict(method_adapters('htcn-dadain')['dadain'], _delete_=True)
+    model = narrow_model('htcn-dadain', **{'model.adapters.dadain': published})
     losses = all_losses(model, batch())
     step = model.last_step
     assert set(step.rois) == set(step.maps[model.adapters['weak']]) == {'source', 'mixed', 'target'}
@@ -117,6 +121,26 @@ def test_detection_trains_on_the_mixed_feature_which_discriminators_see_as_targe
     assert weak.loss(step)['loss'].item() == pytest.approx(
         -by_hand.focal_game([d['source']], [d['target'], d['mixed']], weak.gamma)
     )
+
+
+def test_under_adamw_half_are_restyled_at_the_stem_and_count_as_source():
+    model = narrow_model('swda-dadain')
+    losses, step = all_losses(model, batch(4, 1)), model.last_step
+    style = step.maps[model.adapters['dadain']]['target']
+    assert (style.stride, 'strong.acc_mixed' in losses) == (2, True)
+    weak = model.adapters['weak'].eval()
+    seen = step.maps[weak]
+    assert (seen['mixed'].values - seen['source'].values).abs().flatten(1).amax(1).gt(1e-4).sum() == 2
+    d = {domain: weak.logits(feature).sigmoid().tolist() for domain, feature in seen.items()}
+    expected = -by_hand.focal_game(d['source'] + d['mixed'], d['target'], weak.gamma)
+    assert weak.loss(step)['loss'].item() == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_single_image_is_restyled_at_the_chance_of_the_share():
+    layer, step, source = DAdaIN(tap='stem', in_channels=3, share=0.25), Step(), padded(image(2, 2))
+    layer.visit(dict(target=padded(image(2, 2, scale=3))), step)
+    results = [layer.visit(dict(source=source), step)['mixed'].values for _ in range(200)]
+    assert 35 < sum(not torch.equal(result, source.values) for result in results) < 65
 
 
 @pytest.mark.parametrize('method', METHODS[:4])
@@ -136,7 +160,10 @@ def test_content_alignment_needs_dadain_below_it():
     with pytest.raises(InputError, match='add a DAdaIN'):
         MODELS.build(narrow_config('swda-dadain', **{'model.adapters.dadain': None}).model)
     with pytest.raises(InputError, match='must lie above'):
-        all_losses(narrow_model('swda-dadain', **{'model.adapters.content.tap': 'low'}), batch())
+        all_losses(
+            narrow_model('swda-dadain', **{'model.adapters.content.tap': 'low', 'model.adapters.dadain.tap': 'mid'}),
+            batch(),
+        )
 
 
 def test_a_dead_channel_has_a_finite_gradient():

@@ -1,23 +1,98 @@
+from pathlib import Path
+
 import pytest
 import safetensors.torch
 import torch
 import torchvision
 from mmdet.registry import MODELS
 from mmengine.runner import load_checkpoint
-from support import all_losses, batch, narrow_config, narrow_model
+from support import CLASSES, all_losses, batch, narrow_config, narrow_model
 
 from mmdet_da import InputError
+from mmdet_da.apis import recipe
+from mmdet_da.apis.configs import stock_config
 from mmdet_da.models.backbones import VGG16, VGG16BBoxHead
 from mmdet_da.models.recording import recording
 from mmdet_da.models.taps import Taps
 from mmdet_da.models.weights import ImageNetWeights
 
 
+def taps_of(backbone):
+    return Taps(MODELS.build(dict(narrow_config('source-only').model.detector, backbone=backbone, neck=None)))
+
+
+SWIN = dict(type='SwinTransformer', embed_dims=8, depths=(1, 2, 1, 1), num_heads=(1, 1, 1, 1))
+PVT = dict(type='PyramidVisionTransformerV2', embed_dims=8, num_layers=(1, 1, 1, 1), num_heads=(1, 2, 4, 8))
+HRNET = dict(
+    type='HRNet',
+    extra={
+        f'stage{n}': dict(
+            num_modules=1, num_branches=n, block='BASIC', num_blocks=(1,) * n, num_channels=(8, 16, 32, 64)[:n]
+        )
+        for n in (1, 2, 3, 4)
+    },
+)
+
+
+@pytest.mark.parametrize(
+    ('backbone', 'mid', 'high'),
+    [(SWIN, 'stages.1.blocks.1', 'stages.3.blocks.0'), (PVT, 'layers.1.2', 'layers.3.2'), (HRNET, 'stage2', 'stage4')],
+    ids=['swin', 'pvt', 'hrnet'],
+)
+def test_taps_are_the_ends_of_the_stages_of_transformers_and_hrnet(backbone, mid, high):
+    taps = taps_of(backbone)
+    assert [(taps[name].stride, taps[name].channels) for name in ('low', 'mid', 'block5', 'high')] == [
+        (4, 8), (8, 16), (16, 32), (32, 64),
+    ]  # fmt: skip
+    assert (taps['mid'].path, taps['high'].path) == (f'backbone.{mid}', f'backbone.{high}')
+
+    # DAdaIN's fork must reach what follows.
+    options = {
+        'model.detector.backbone': dict(backbone, _delete_=True),
+        'model.detector.neck': dict(in_channels=[8, 16, 32, 64], start_level=1),
+        'model.adapters.dadain.tap': 'mid',
+    }
+    model = narrow_model('swda-dadain', **options)
+    assert model.parse_losses(all_losses(model, batch(2, 1, sizes=((64, 160), (50, 90)))))[0].isfinite()
+    seen = model.last_step.maps[model.adapters['weak']]
+    assert (seen['mixed'].values.shape, seen['mixed'].sizes) == ((2, 64, 2, 5), ((2, 5), (2, 3)))
+    assert not torch.equal(seen['mixed'].values, seen['source'].values)
+
+
+@pytest.mark.parametrize(
+    ('detector', 'tap', 'shape'),
+    [
+        (None, 'neck1', (64, 4, 6)),
+        (None, 'neck.lateral_convs.2', (64, 2, 3)),
+        ('detr_r18_8xb2-500e_coco', 'encoder', (256, 2, 3)),
+        ('deformable-detr_r50_16xb2-50e_coco', 'encoder1', (256, 4, 6)),
+    ],
+)
+def test_taps_reach_neck_levels_and_a_detrs_tokens(detector, tap, shape):
+    cfg = recipe.compose('tiny', 'source-only', CLASSES, detector and stock_config(detector), 1, 0)
+    recipe.drop_pretraining(cfg.model)
+    cfg.model.adapters = dict(own=dict(type='SpatialAttentionNeck', tap=tap, initial_gate=0.5))
+    model = MODELS.build(cfg.model).train()
+    model.init_weights()
+    site = model.detector.get_submodule(Taps(model.detector)[tap].path)
+    with recording(dict(before=site)) as stock:
+        losses = all_losses(model, batch(1, 1, sizes=((64, 96),)))
+    kept = model.last_step.maps[model.adapters['own']]
+    assert kept['source'].values.shape[1:] == kept['target'].values.shape[1:] == shape
+    before = stock['before'].output
+    if 'encoder' in tap:
+        first = 8 * 12 if tap == 'encoder1' else 0
+        before = before[:, first : first + shape[1] * shape[2]].mT.reshape(1, *shape)
+    torch.testing.assert_close(kept['source'].values, (before[1] if tap == 'neck1' else before) / 2)
+    (reached,) = torch.autograd.grad(losses['loss_cls'], model.adapters['own'].gate.bias)
+    assert reached.abs() > 0 or tap.startswith('neck')
+
+
 @pytest.mark.parametrize('depth', [18, 50])
 def test_tap_names_mean_the_same_stage_on_vgg_and_resnet(depth):
-    vgg, resnet = Taps(VGG16()), Taps(MODELS.build(dict(type='ResNet', depth=depth)))
+    vgg, resnet = taps_of(dict(type='VGG16')), taps_of(dict(type='ResNet', depth=depth))
     found = {
-        name: (vgg[name].path, resnet[name].path, vgg[name].stride)
+        name: (vgg[name].path[9:], resnet[name].path[9:], vgg[name].stride)
         for name in ('low', 'block3', 'mid', 'block4', 'block5')
     }
     assert found == {
@@ -27,7 +102,7 @@ def test_tap_names_mean_the_same_stage_on_vgg_and_resnet(depth):
         'block4': ('features.22', 'layer2', 8),
         'block5': ('features.29', 'layer3', 16),
     }
-    assert (vgg['high'].path, resnet['high'].path) == ('features.29', 'layer4')
+    assert (vgg['high'].path, resnet['high'].path) == ('backbone.features.29', 'backbone.layer4')
     assert resnet['backbone.layer3.0'].channels == {18: 256, 50: 1024}[depth]
 
 
@@ -107,3 +182,36 @@ def test_imagenet_weights_load_by_name():
     backbone.init_weights()
     # The first weights of torchvision's ResNet-18.
     assert backbone.conv1.weight[0, 0, 0, :3].tolist() == pytest.approx([-0.0104, -0.0061, -0.0018], abs=1e-4)
+
+
+def test_a_backbone_with_deformable_convolutions_and_plug_ins_takes_plain_weights():
+    plain = MODELS.build(
+        dict(
+            type='ResNet', depth=50, base_channels=16, num_stages=2, strides=(1, 2), dilations=(1, 1), out_indices=(1,)
+        )
+    )
+    torch.save(plain.state_dict(), 'plain.pth')
+    plug_in = dict(cfg=dict(type='ContextBlock', ratio=0.25), position='after_conv3')
+    added = dict(dcn=dict(type='DCNv2'), stage_with_dcn=(False, True), plugins=[plug_in])
+    backbone = MODELS.build(
+        dict(
+            type='ResNet',
+            depth=50,
+            base_channels=16,
+            num_stages=2,
+            strides=(1, 2),
+            dilations=(1, 1),
+            out_indices=(1,),
+            **added,
+        )
+    )
+    ImageNetWeights('plain.pth')(backbone)
+    assert torch.equal(backbone.layer2[0].conv2.weight, plain.layer2[0].conv2.weight)
+    assert not backbone.layer2[0].conv2.conv_offset.weight.any()
+
+
+def test_a_weights_file_that_is_cut_short_is_named():
+    safetensors.torch.save_file(dict(weight=torch.ones(999)), 'half.safetensors')
+    Path('half.safetensors').write_bytes(Path('half.safetensors').read_bytes()[:2000])
+    with pytest.raises(InputError, match=r'half\.safetensors.*cut short'):
+        ImageNetWeights('half.safetensors')(VGG16())

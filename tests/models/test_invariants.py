@@ -3,9 +3,9 @@
 import pytest
 import torch
 from mmdet.registry import MODELS
-from support import METHODS, all_losses, batch, method_adapters, narrow_config, narrow_model
+from support import METHODS, all_losses, batch, in_burn_in, method_adapters, narrow_config, narrow_model
 
-from mmdet_da.models import FeatureMap, Step, Strength
+from mmdet_da.models import Batch, FeatureMap, Step
 from mmdet_da.models.recording import recording
 
 pytestmark = pytest.mark.parametrize('method', METHODS)
@@ -22,13 +22,28 @@ def test_padding_is_not_a_feature(method):
     model = narrow_model(method)
     all_losses(model, batch(2, 2, sizes=((64, 160), (150, 50))))
     model.eval()
-    seen, wider = (Step(model.last_step.samples, rois=model.last_step.rois) for _ in range(2))
+    seen, wider = (Step(model.last_step.batches) for _ in range(2))
+    seen.rois.update(model.last_step.rois)
+    wider.rois.update(model.last_step.rois)
     for adapter, features in model.last_step.maps.items():
         for domain, feature in features.items():
             assert not feature.valid.all()
             junk = torch.nn.functional.pad(torch.where(feature.valid, feature.values, 50), (0, 3, 0, 5), value=-70)
             seen.maps[adapter][domain], wider.maps[adapter][domain] = feature, feature.with_values(junk)
     torch.testing.assert_close(adapter_losses(model, wider), adapter_losses(model, seen), atol=1e-4, rtol=1e-4)
+
+    # Views and labellers see images, and there too the padding changes nothing.
+    ready, views = model.data_preprocessor(batch(2, 2, sizes=((64, 160), (150, 50))), True), []
+    for fill in (0, 1e3):
+        loaded = {name: Batch(images, ready['data_samples'][name]) for name, images in ready['inputs'].items()}
+        batches = {name: Batch(own.images.where(own.pixels.valid, fill), own.samples) for name, own in loaded.items()}
+        torch.manual_seed(0)
+        model.start(lambda batches=batches: [batches])
+        for adapter in model.adapters.values():
+            batches = adapter.prepare(batches, Step()) if adapter.tap == 'image' else batches
+        views.append([own.pixels.masked() for own in batches.values()])
+    torch.testing.assert_close(*views)
+    assert seen.maps or 'view' in model.adapters
 
     # What flows on is the same too.
     for adapter in seen.maps:
@@ -49,7 +64,8 @@ def test_padding_is_not_a_feature(method):
 def test_any_batch_gives_finite_losses_and_a_gradient_for_every_parameter(method, shape):
     no_rois = {'model.detector.train_cfg.rpn_proposal.min_bbox_size': 1000} if shape == 'no RoIs' else {}
     model = narrow_model(method, **no_rois)
-    model.strength = Strength(adapting=shape != 'burn-in')
+    if shape == 'burn-in':
+        in_burn_in(model)
     data = batch(**shape) if isinstance(shape, dict) else batch(boxes=0 if no_rois else 2)
     total, terms = model.parse_losses(all_losses(model, data))
     total.backward()
@@ -86,8 +102,12 @@ def test_off_means_off(method):
 
 def test_inference_runs_only_what_the_method_keeps(method):
     model = narrow_model(method).eval()
-    with recording(dict(model.final.adapters.named_modules())) as ran:
+    deployed, viewed = model.deploy()[0], set()
+    for name, adapter in deployed.adapters.items():
+        adapter.prepare = lambda batches, step, name=name: viewed.add(name) or batches
+    with recording(dict(deployed.adapters.named_modules())) as ran:
         model.test_step(batch(1, 0))
+    assert viewed == ({'colours'} if method == 'auto' else set())
     kept = {
         'da-faster': set(),
         'teacher': set(),
@@ -95,7 +115,7 @@ def test_inference_runs_only_what_the_method_keeps(method):
         'swda': {'strong', 'weak', 'context'},
         'htcn': {'strong', 'middle', 'weak', 'context'},
         'ssa-da': {'attention4', 'attention5'},
-    }[method.removesuffix('-dadain')]
+    }[method.removesuffix('-dadain').removesuffix('+teacher')]
     assert {path.split('.')[0] for path in ran} == kept
     assert not any(path.startswith(('attention4.c', 'attention5.c')) for path in ran)
     assert not any(module._forward_hooks or module._forward_pre_hooks for module in model.modules())

@@ -3,7 +3,7 @@ import pytest
 import torch
 from support import all_losses, batch, method_adapters, narrow_model, padded, whole
 
-from mmdet_da.models import Step, Strength
+from mmdet_da.models import Phase, Step
 from mmdet_da.models.losses import entropy, focal_domain_loss, least_squares_domain_loss
 from mmdet_da.models.necks import GramStyleDiscriminatorNeck, SpatialAttentionNeck
 from models import by_hand
@@ -38,7 +38,7 @@ def test_loss_and_gradient_signs_are_those_of_the_min_max_game(kind, discriminat
     features = dict(source=padded(*source), target=padded(*target))
     for feature in features.values():
         feature.values.requires_grad_()
-    step = Step({}, Strength(reversal=0.5))
+    step = Step(phases={neck: Phase(reversal=0.5)})
     neck.visit(features, step)
     loss = neck.loss(step)['loss']
     loss.backward()

@@ -44,6 +44,13 @@ def test_the_checkpoint_resumes():
     assert weights['adapters.teacher.thresholds.updates'] == 3
     for key in ('adapters.colours.gain', 'detector.roi_head.bbox_head.fc_cls.weight'):
         torch.testing.assert_close(weights[key], ended[key], atol=1e-4, rtol=0)
+    # Two last steps hardly move the weights. The optimiser's own state shows whether it went on from the stored one.
+    before, after = (
+        torch.load(f'{own}/iter_120.pth', weights_only=True)['optimizer']['state'] for own in ('run', 'resumed')
+    )
+    assert {float(own['step']) for own in after.values()} == {120}
+    total = [sum(own['exp_avg_sq'].sum() for own in state.values()) for state in (before, after)]
+    assert total[1].item() == pytest.approx(total[0].item(), rel=0.05)
 
 
 def test_a_later_version_is_refused():

@@ -1,5 +1,6 @@
 import os
 import shutil
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,10 +24,12 @@ class MakesFolder:
 def test_checkpoints_with_mmengines_log_history_load_without_running_code(zipped, monkeypatch):
     stored = dict(state_dict=dict(w=torch.ones(2)), message_hub=dict(loss=HistoryBuffer([0.5], [1])))
     stored['meta'] = dict(config='import os; os.mkdir("ran")')
+    stored['milestones'] = Counter([8, 11])  # a stock run's scheduler
     torch.save(stored, 'published.pth', _use_new_zipfile_serialization=zipped)
     torch.save(dict(stored, extra=MakesFolder()), 'code.pth', _use_new_zipfile_serialization=zipped)
     loaded = CheckpointLoader.load_checkpoint('published.pth')
     assert (loaded['state_dict']['w'].tolist(), loaded['meta']) == ([1, 1], {})
+    assert loaded['milestones'] == Counter([8, 11])
 
     monkeypatch.setenv('TORCH_HOME', 'hub')
     monkeypatch.setattr(torch.hub, 'download_url_to_file', lambda url, path, progress: shutil.copy('code.pth', path))

@@ -16,7 +16,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from mmdet_da.apis import recipe
-from mmdet_da.apis.runs import quietly
+from mmdet_da.apis.training import quietly
 from mmdet_da.config_tree import nodes
 from mmdet_da.datasets.demo import CLASSES, write_split
 

@@ -19,7 +19,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from mmdet_da.apis import Predictor, export
-from mmdet_da.apis.runs import quietly
+from mmdet_da.apis.training import quietly
 from mmdet_da.datasets import DomainDataset
 from mmdet_da.datasets.demo import CLASSES, write_split
 

@@ -15,7 +15,8 @@ from scipy.stats import spearmanr
 from mmdet_da.apis import Predictor
 from mmdet_da.apis.analysing import stability_of
 from mmdet_da.apis.recipe import drop_pretraining
-from mmdet_da.apis.runs import Run, quietly
+from mmdet_da.apis.runs import Run
+from mmdet_da.apis.training import quietly
 
 
 def scores(run: Run, checkpoint: Path) -> tuple[float, float]:

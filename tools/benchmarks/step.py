@@ -23,7 +23,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from mmdet_da.apis.configs import stock_config
 from mmdet_da.config_tree import nodes
 from mmdet_da.datasets.demo import CLASSES
-from mmdet_da.engine.tuning import best_precision, computing_in
+from mmdet_da.engine.acceleration import best_precision, computing_in
 from mmdet_da.models import Adapter, Losses, Step
 
 WORK = ('ssa-da', 'swda', 'htcn', 'htcn-dadain', 'two-passes', 'teacher-tiny', 'teacher-standard')

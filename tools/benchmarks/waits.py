@@ -52,7 +52,7 @@ def count(method: str, way: Callable[..., Any] | None, folder: Path) -> tuple[in
     cfg.model.detector.roi_head.bbox_head.fc_out_channels = 64
     if way:
         way(cfg).optim_wrapper.optimizer.foreach = True  # torch's default on a GPU
-    with patch('mmdet_da.engine.tuning.model._replace_slow_layers'), patch.object(torch.Tensor, 'is_cpu', False):
+    with patch('mmdet_da.engine.acceleration.model._replace_slow_layers'), patch.object(torch.Tensor, 'is_cpu', False):
         train(cfg, 1 + _STEPS, counting)
     return round(counting.counter.calls / _STEPS), round(counting.counter.waits / _STEPS)
 

@@ -6,5 +6,5 @@ _base_ = [
 ]
 
 _base_.model.roi_head.bbox_head.num_classes = 8
-model = dict(_delete_=True, type='DomainAdaptiveDetector', detector=_base_.model)
+model = dict(_delete_=True, type='DomainAdaptiveDetector', detector=_base_.model, caps_grow=False)
 train_dataloader = dict(batch_size=4)

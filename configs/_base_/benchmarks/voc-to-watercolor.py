@@ -6,4 +6,4 @@ _base_ = [
 ]
 
 _base_.model.roi_head.bbox_head.num_classes = 6
-model = dict(_delete_=True, type='DomainAdaptiveDetector', detector=_base_.model)
+model = dict(_delete_=True, type='DomainAdaptiveDetector', detector=_base_.model, caps_grow=False)

@@ -1,3 +1,3 @@
-from .dual_domain import DualDomainSampler
+from .dual_domain import DualDomainSampler, shares_of
 
-__all__ = ['DualDomainSampler']
+__all__ = ['DualDomainSampler', 'shares_of']

@@ -1,7 +1,8 @@
 """Which images make up each batch."""
 
 import math
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import count, islice
 
 import numpy as np
@@ -11,7 +12,9 @@ from torch.utils.data import Sampler
 
 from ...errors import InputError
 from ...seeding import derive_seed
-from ..domains import DualDomainDataset
+from ..streams import DualDomainDataset
+
+_KEYS = dict(source=0, target=1)  # of the streams' seeds. Any other's is a hash of its name
 
 
 class Draw(int):
@@ -22,33 +25,36 @@ class Draw(int):
 
 @DATA_SAMPLERS.register_module()
 class DualDomainSampler(Sampler):
-    """An endless stream of indices in which every batch has source and target images in exactly ``ratio``.
+    """Endless indices, of which every batch has its streams' images in exactly ``ratio``.
 
-    Each domain is shuffled on its own, pass after pass, and its stream is dealt out to the ranks in turn. The source's
-    stream does not depend on the target, so a baseline and an adapted run of one seed see the same labelled images.
+    Each stream is shuffled on its own, pass after pass, and dealt out to the ranks in turn. Its order depends on its
+    name alone, so a baseline and an adapted run of one seed see the same labelled images.
 
     Args:
-        ratio: Source to target. ``(1, 1)`` makes 1+1 of a batch size of 2 and 4+4 of 8; ``(1, 0)`` is source-only.
+        ratio: Source to target: ``(1, 1)`` makes 1+1 of a batch size of 2 and 4+4 of 8; ``(1, 0)`` is source-only.
+            For other streams, a dict of shares by name.
     """
 
-    def __init__(self, dataset: DualDomainDataset, ratio: Sequence[int] = (1, 1), seed: int | None = None) -> None:
+    def __init__(
+        self, dataset: DualDomainDataset, ratio: Sequence[int] | Mapping[str, int] = (1, 1), seed: int | None = None
+    ) -> None:
         if not isinstance(dataset, DualDomainDataset):
             raise InputError(f'DualDomainSampler needs a DualDomainDataset, not a {type(dataset).__name__}.')
-        if len(ratio) != 2 or not all(isinstance(share, int) for share in ratio) or ratio[0] < 1 or ratio[1] < 0:
-            raise InputError(f'The ratio is two whole numbers, source (1 or more) and target (0 or more), not {ratio}.')
-        self.ratio = tuple(share // math.gcd(*ratio) for share in ratio)
-        self.sizes = dataset.sizes
+        self.spans, self.shares = dataset.spans, shares_of(ratio)
         self.rank, self.ranks = get_dist_info()
-        for domain, share, size in zip(('source', 'target'), self.ratio, self.sizes, strict=True):
-            if share and size < self.ranks:
-                raise InputError(f'The {domain} has {size} images, too few for {self.ranks} rank(s) to have their own.')
+        for name in self.spans.keys() - {'source', 'target', *(ratio if isinstance(ratio, Mapping) else ())}:
+            raise InputError(f'The stream {name!r} has no share of the batch. Give the ratio as a dict by name.')
+        for name in self.shares:
+            if (size := len(self.spans.get(name, ()))) < self.ranks:
+                raise InputError(f'The {name} has {size} images, too few for {self.ranks} rank(s) to have their own.')
+        self.round = sum(self.shares.values())
         self.seek(0, sync_random_seed() if seed is None else seed)
 
     def check_batch_size(self, batch_size: int) -> None:
-        if batch_size % sum(self.ratio):
+        if batch_size % self.round:
             raise InputError(
-                f'A batch of {batch_size} cannot hold source and target images in the ratio {self.ratio}: '
-                f'make batch_size a multiple of {sum(self.ratio)}.'
+                f'A batch of {batch_size} cannot hold its streams in the ratio {self.shares}: '
+                f'make batch_size a multiple of {self.round}.'
             )
 
     def seek(self, position: int, seed: int) -> None:
@@ -56,29 +62,41 @@ class DualDomainSampler(Sampler):
         self.position, self.seed = position, seed
 
     def __iter__(self) -> Iterator[Draw]:
-        rounds, into_round = divmod(self.position, sum(self.ratio))
-        streams = [
-            self._stream(domain, rounds * share * self.ranks + self.rank, self.ranks)
-            for domain, share in enumerate(self.ratio)
-        ]
-        pattern = [stream for stream, share in zip(streams, self.ratio, strict=True) for _ in range(share)]
-        return islice((next(stream) for _ in count() for stream in pattern), into_round, None)
+        rounds, into_round = divmod(self.position, self.round)
+        pattern = []
+        for name, share in self.shares.items():
+            pattern += [self._draws(name, rounds * share * self.ranks + self.rank, self.ranks)] * share
+        return islice((next(draws) for _ in count() for draws in pattern), into_round, None)
 
     def survey(self) -> Iterator[tuple[Draw, ...]]:
-        """An index of each domain at a time, the same on every rank."""
-        return zip(*(self._stream(domain, 0, 1) for domain, size in enumerate(self.sizes) if size), strict=True)
+        """Yields an index of each stream at a time, the same on every rank."""
+        return zip(*(self._draws(name, 0, 1) for name, span in self.spans.items() if span), strict=True)
 
     def __len__(self) -> int:
-        """A rank's indices in one pass over the source."""
-        return math.ceil(self.sizes[0] / self.ranks / self.ratio[0]) * sum(self.ratio)
+        """A rank's indices in one pass over the first stream."""
+        name, share = next(iter(self.shares.items()))
+        return math.ceil(len(self.spans[name]) / self.ranks / share) * self.round
 
-    def _stream(self, domain: int, start: int, stride: int) -> Iterator[Draw]:
-        first, size = sum(self.sizes[:domain]), self.sizes[domain]
-        shuffled = None
-        for place in count(start, stride):
-            epoch, offset = divmod(place, size)
+    def _draws(self, name: str, start: int, stride: int) -> Iterator[Draw]:
+        span, shuffled = self.spans[name], None
+        key = _KEYS.get(name, len(_KEYS) + zlib.crc32(name.encode()))
+        for index in count(start, stride):
+            epoch, offset = divmod(index, len(span))
             if epoch != shuffled:
-                shuffled, order = epoch, np.random.default_rng([self.seed, domain, epoch]).permutation(size)
-            draw = Draw(first + order[offset])
-            draw.seed = derive_seed(self.seed, domain, epoch, offset + 1)
+                shuffled, order = epoch, np.random.default_rng([self.seed, key, epoch]).permutation(len(span))
+            draw = Draw(span[order[offset]])
+            draw.seed = derive_seed(self.seed, key, epoch, offset + 1)
             yield draw
+
+
+def shares_of(ratio: Sequence[int] | Mapping[str, int]) -> dict[str, int]:
+    """The streams that are drawn, each with its share in lowest terms. The source and the target come first."""
+    if not isinstance(ratio, Mapping) and len(ratio) == len(_KEYS):
+        ratio = dict(zip(_KEYS, ratio, strict=True))
+    valid = isinstance(ratio, Mapping) and all(isinstance(share, int) and share >= 0 for share in ratio.values())
+    if not (isinstance(ratio, Mapping) and valid and any(ratio.values())):
+        raise InputError(
+            f'The ratio is two whole numbers, source and target, or a dict of them by stream, not {ratio}.'
+        )
+    names = sorted(ratio, key=lambda name: (_KEYS.get(name, len(_KEYS)), name))
+    return {name: ratio[name] // math.gcd(*ratio.values()) for name in names if ratio[name]}

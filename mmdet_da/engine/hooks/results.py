@@ -1,21 +1,26 @@
 """``results.json``: the score, and everything needed to tell whether two scores can be compared."""
 
 import json
+import re
 import time
 from pathlib import Path
 from typing import Any
 
 from mmdet.registry import HOOKS
+from mmengine.config import Config
 from mmengine.dist import master_only
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from ...config_tree import first
+from ...config_tree import first, plain
 from ...datasets import DomainDataset
 from ...datasets.overlap import shared_images
 from ...errors import warn
 from ...files import write_text
 from ...formats import RESULTS
+from ...methods import adapters_without_target
+from ...models import DomainAdaptiveDetector
+from ...upstream.private import batches_per_step
 
 
 @HOOKS.register_module()
@@ -47,59 +52,80 @@ class ResultsHook(Hook):
 
     @master_only
     def after_train(self, runner: Runner) -> None:
-        data, hub = runner.train_dataloader.dataset, runner.message_hub
-        trained_on = dict(source=data.source, target=data.target if runner.train_dataloader.sampler.ratio[1] else None)
+        loader, hub = runner.train_dataloader, runner.message_hub
+        drawn = {name: loader.dataset.datasets[name] for name in loader.sampler.shares}
         test = runner.val_loop and runner.val_dataloader.dataset
-        results = self._results(runner, dict(trained_on, test=test), hub.get_info('last_ckpt'))
+        splits = {'source': None, 'target': None, **drawn, 'test': test}
+        results = self._results(runner, splits, loader.dataset, hub.get_info('last_ckpt'))
         results['train_seconds'] = round(hub.get_info('train_seconds'), 1)
-        results['collapsed_steps'] = hub.get_info('collapsed_steps', 0)
+        results.update({key: hub.get_info(key, 0) for key in ('collapsed_steps', 'skipped_steps')})
+        batch_size = loader.batch_size * runner.world_size * batches_per_step(runner.optim_wrapper)
         results['protocol'].update(
             checkpoint_choice='the last step',
             weights=hub.get_info('first_weights'),
             steps=runner.max_iters,
-            batch_size=runner.train_dataloader.batch_size
-            * runner.world_size
-            * runner.optim_wrapper._accumulative_counts,
+            batch_size=batch_size,
             precision=getattr(runner.optim_wrapper, 'precision', None),
             test_images_trained_on={
-                name: len(shared_images(domain.images, test.images))
-                for name, domain in trained_on.items()
-                if isinstance(domain, DomainDataset) and isinstance(test, DomainDataset)
+                name: len(shared_images(stream.images, test.images))
+                for name, stream in drawn.items()
+                if isinstance(stream, DomainDataset) and isinstance(test, DomainDataset)
             },
+            source_images_per_step=batch_size * loader.sampler.shares.get('source', 0) // loader.sampler.round,
+            **_recipe(runner.cfg),
         )
         _write(results, runner.work_dir)
 
     @master_only
     def after_test_epoch(self, runner: Runner, metrics: dict[str, float] | None = None) -> None:
         self.metrics = dict(metrics or {})
-        results = self._results(runner, dict(test=runner.test_dataloader.dataset), runner.cfg.get('load_from'))
+        test = runner.test_dataloader.dataset
+        results = self._results(runner, dict(test=test), test, runner.cfg.get('load_from'))
         results['protocol']['checkpoint_choice'] = 'given by the user'
         _write(results, runner.log_dir)
 
-    def _results(self, runner: Runner, splits: dict[str, Any], checkpoint: str | None) -> dict[str, Any]:
+    def _results(self, runner: Runner, splits: dict[str, Any], data: Any, checkpoint: str | None) -> dict[str, Any]:
         prefix = next((key.removesuffix('/ap50') for key in self.metrics if key.endswith('/ap50')), None)
-        classes = list((splits.get('source') or splits['test']).metainfo['classes'])
+        classes = list(data.metainfo['classes'])
+        others = {
+            key.partition('/')[0]: own for key, own in self.metrics.items() if re.fullmatch(r'set\d+/.*/ap50', key)
+        }
         described = {name: _describe(data) for name, data in splits.items()}
-        backbone = first(runner.cfg.model, 'backbone') or {}
+        detector = first(runner.cfg.model, 'detector') or runner.cfg.model
+        backbone = first(detector, 'backbone') or first(runner.cfg.model, 'backbone') or {}
+        deployed = (part.deploy() for part in runner.model.modules() if isinstance(part, DomainAdaptiveDetector))
         return dict(
             format_version=RESULTS,
             method=runner.cfg.get('method'),
             ap50=self.metrics.get(f'{prefix}/ap50'),
             per_class={name: self.metrics.get(f'{prefix}/ap50/{name}') for name in classes if prefix},
+            **({'other_sets': others} if others else {}),
             checkpoint=checkpoint,
             train_seconds=None,
             protocol=dict(
                 ap_rule=prefix and prefix.rpartition('/')[2],
-                model=next((part.role for part in runner.model.modules() if hasattr(part, 'role')), None) or 'detector',
+                model=next(deployed, (None, None))[1] or 'detector',
                 splits=described,
                 classes=classes,
                 fog_level=(described['test'] or described.get('target') or {}).get('fog_level'),
-                detector=f'{(first(runner.cfg.model, "detector") or runner.cfg.model)["type"]} on '
-                f'{backbone.get("type")}{backbone.get("depth", "")}',
+                detector=f'{detector["type"]} on {backbone.get("type")}{backbone.get("depth", "")}',
                 image_scale=first(runner.cfg.get('test_dataloader') or runner.cfg.get('train_dataloader'), 'scale'),
                 seed=runner.seed,
             ),
         )
+
+
+def _recipe(cfg: Config) -> dict[str, Any]:
+    """What a run must share with its baseline, beside the data and the length, for its gain to be the target's."""
+    detector = cfg.model.detector
+    optimiser, parts = cfg.optim_wrapper.optimizer, adapters_without_target(cfg.model.get('adapters') or {}).values()
+    return plain(
+        dict(
+            optimiser=f'{optimiser.type} at {optimiser.get("lr")}',
+            views_and_average=sorted((dict(sorted(own.items())) for own in parts), key=repr),
+            test_settings=detector.get('test_cfg'),
+        )
+    )
 
 
 def _describe(data: Any) -> dict[str, Any] | None:

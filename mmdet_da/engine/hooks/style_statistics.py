@@ -31,6 +31,9 @@ class StyleStatisticsHook(Hook):
         loss_weight: The paper's α.
     """
 
+    needs_target = True
+    """So the fair baseline goes without it."""
+
     def __init__(
         self,
         similarity: str | None = 'exp',
@@ -47,12 +50,12 @@ class StyleStatisticsHook(Hook):
                 raise unknown('style distance', distance, STYLE_DISTANCES)
 
     def before_train(self, runner: Runner) -> None:
-        if not hasattr(runner.train_loop, 'schedule'):
+        if not hasattr(runner.train_loop, 'ramps'):
             raise InputError('StyleStatisticsHook needs AdversarialTrainLoop.')
-        self.attach(unwrapped(runner))
+        self.attach(unwrapped(runner.model))
 
     def before_backward(self, runner: Runner, step: Step, losses: Losses) -> None:
-        losses.update(self.losses(unwrapped(runner), step))
+        losses.update(self.losses(unwrapped(runner.model), step))
 
     def attach(self, model: DomainAdaptiveDetector) -> None:
         """A plain adapter keeps what it sees, and has a weight that the schedule can ramp."""
@@ -60,7 +63,7 @@ class StyleStatisticsHook(Hook):
             model.attach(name, dict(type=Adapter, tap=tap, loss_weight=self.loss_weight))
 
     def losses(self, model: DomainAdaptiveDetector, step: Step) -> Losses:
-        if not (step.strength.adapting and self.terms):
+        if not (self.terms and all(step.phase(model.adapters[name]).active for name in self.terms)):
             return {}
         features = []
         for name in self.terms:

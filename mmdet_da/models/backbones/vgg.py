@@ -33,6 +33,7 @@ class VGG16(BaseModule):
                 self.features.append(nn.ReLU(inplace=True))
                 self.taps[f'relu{block}_{layer}'] = self.taps[f'block{block}'] = f'features.{len(self.features) - 1}'
                 width = channels
+        self.taps.update(stem=self.taps['relu1_1'])
         self.taps.update(low=self.taps['relu3_2'], mid=self.taps['relu4_2'], high=self.taps['relu5_3'])
 
     def forward(self, images: Tensor) -> tuple[Tensor]:

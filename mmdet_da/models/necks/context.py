@@ -9,8 +9,10 @@ from mmdet.registry import MODELS
 from torch import Tensor, nn
 
 from ...errors import unknown
-from ..adapter import Adapter, Step, find_adapter
-from ..features import Domain, RoIFeatures, widen
+from ...structures import Domain
+from ..adapter import Adapter, find_adapter
+from ..features import RoIFeatures, widen
+from ..step import Step
 from ..taps import box_head
 from .discriminator import DomainDiscriminator
 from .strong_weak import ContextDiscriminator
@@ -23,13 +25,17 @@ class _Contexts:
         self.sources = [find_adapter(name, ContextDiscriminator, adapters) for name in names]
         self.channels = sum(source.context_channels for source in self.sources)
 
-    def __call__(self, domain: Domain, step: Step) -> Tensor:
-        """(N, ``channels``)"""
-        # A discriminator below DAdaIN has seen a mixed image as the source image that it still was.
-        seen: list[Domain] = [domain if domain in step.maps[source] else 'source' for source in self.sources]
-        return torch.cat(
-            [source.read_detached(d, step)[1] for source, d in zip(self.sources, seen, strict=True)], dim=1
-        )
+    def __call__(self, domain: Domain, step: Step, passing: bool = False) -> Tensor:
+        """(N, ``channels``) for all of a domain's images, or for those of the stream that is ``passing``."""
+        contexts = []
+        for source in self.sources:
+            maps = step.maps[source]
+            # A discriminator below DAdaIN has seen a mixed image as the source image that it still was.
+            seen_as: Domain = domain if domain in maps else 'source'
+            contexts.append(
+                source.read_detached(maps.of_passing_stream(seen_as) if passing else maps[seen_as], step)[1]
+            )
+        return torch.cat(contexts, dim=1)
 
 
 @MODELS.register_module()
@@ -60,7 +66,7 @@ class ContextVectors(Adapter):
         nn.init.normal_(self.deltas.weight, std=0.001)
 
     def adjust(self, scores: Tensor, deltas: Tensor, domain: Domain, step: Step) -> tuple[Tensor, Tensor]:
-        context = self.contexts(domain, step).index_select(0, step.rois[domain].images)
+        context = self.contexts(domain, step, passing=True).index_select(0, step.rois.of_passing_stream(domain).images)
         return scores + self.scores(context), deltas + self.deltas(context)
 
 

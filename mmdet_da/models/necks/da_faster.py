@@ -7,9 +7,11 @@ import torch
 from mmdet.registry import MODELS
 from torch import Tensor, nn
 
-from ..adapter import Adapter, Losses, Step, find_adapter
-from ..features import Domain, FeatureMap, RoIFeatures, widen
+from ...structures import Domain
+from ..adapter import Adapter, Losses, find_adapter
+from ..features import FeatureMap, RoIFeatures, widen
 from ..layers import reverse_gradient
+from ..step import Step
 from .discriminator import DomainDiscriminator
 
 

@@ -7,17 +7,19 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..adapter import Adapter, Losses, Step
-from ..features import Domain, FeatureMap, widen
+from ...structures import Domain
+from ..adapter import Adapter, Losses
+from ..features import FeatureMap, widen
 from ..layers import reverse_gradient
 from ..losses import focal_domain_loss
+from ..step import Step
 
 
 class DomainDiscriminator(Adapter):
     """Learns to tell the domains apart, while its reversed gradient teaches the detector to hide them.
 
     A subclass supplies ``logits``. The loss is half the source's mean and half the target's (SSA-DA, Eq. 2 and 6).
-    Mixed features count as target (Decouple and Reconstruct, Eq. 8) and share that half.
+    Mixed features share the half of the domain that they count as: the target's in Decouple and Reconstruct's Eq. 8.
 
     Args:
         gamma: The focal exponent; 0 for the cross-entropy.
@@ -40,16 +42,18 @@ class DomainDiscriminator(Adapter):
         return step.rois if self.taps_rois else step.maps[self]
 
     def loss(self, step: Step) -> Losses:
-        losses, accuracies = {}, {}
+        sides: dict[Domain, list[Tensor]] = {}
+        accuracies = {}
         for domain, feature in self.inputs(step).items():
-            reversed_values = reverse_gradient(feature.values, self.reversal * step.strength.reversal)
+            reversed_values = reverse_gradient(feature.values, self.reversal * step.phase(self).reversal)
             logits = self.logits(feature.with_values(reversed_values))
+            side = step.mixed_counts_as if domain == 'mixed' else domain
             margins = widen(logits.values if isinstance(logits, FeatureMap) else logits)
-            margins = margins if domain == 'source' else -margins
-            losses[domain] = _average(self.criterion(margins), logits)
+            margins = margins if side == 'source' else -margins
+            sides.setdefault(side, []).append(_average(self.criterion(margins), logits))
             accuracies[f'acc_{domain}'] = _average((margins.detach() > 0).float(), logits)
-        source = losses.pop('source', 0.0)
-        return {'loss': (source + torch.stack(list(losses.values())).mean()) / 2, **dict(sorted(accuracies.items()))}
+        halves = [torch.stack(losses).mean() / 2 for losses in sides.values()]
+        return {'loss': torch.stack(halves).sum(), **dict(sorted(accuracies.items()))}
 
 
 def bounded_classifier(*widths: int) -> nn.Sequential:

@@ -11,9 +11,10 @@ from torch.nn.functional import smooth_l1_loss
 from torchvision.ops import roi_align
 
 from ...errors import InputError, unknown
-from ..adapter import Adapter, Losses, Step
+from ..adapter import Adapter, Losses
 from ..features import FeatureMap, widen
 from ..layers import DAdaIN, restyle
+from ..step import Step
 
 
 @MODELS.register_module()
@@ -49,7 +50,7 @@ class LocalContentAlignment(Adapter):
         return {'loss': self.cycle_loss(step.maps[self]['mixed'], step.maps[self]['source'], rois)}
 
     def cycle_loss(self, mixed: FeatureMap, source: FeatureMap, rois: Tensor) -> Tensor:
-        """``rois`` is (R, 5): the image's place in the batch, then corners in input pixels."""
+        """``rois`` is (R, 5): the image's index in the batch, then corners in input pixels."""
         if self.variant == 'C':
             pair = mixed.standardised(), source.standardised()
         else:

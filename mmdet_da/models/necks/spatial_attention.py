@@ -8,8 +8,9 @@ import torch
 from mmdet.registry import MODELS
 from torch import Tensor, nn
 
-from ..adapter import FeatureMaps, Step
+from ..adapter import FeatureMaps
 from ..features import FeatureMap, widen
+from ..step import Step
 from .discriminator import DomainDiscriminator, bounded_classifier
 
 
@@ -56,7 +57,12 @@ class SpatialAttentionNeck(DomainDiscriminator):
     def visit(self, features: FeatureMaps, step: Step) -> FeatureMaps:
         attended = {domain: self(feature) for domain, feature in features.items()}
         step.maps[self].update(attended)
+        step.notes[self] = features
         return attended
+
+    def heat_map(self, step: Step) -> FeatureMap:
+        (feature,) = step.notes[self].values()
+        return feature.with_values(self.attention(feature))
 
     def logits(self, feature: FeatureMap) -> Tensor:
         return self.classifier(feature.with_values(self.conv(feature.masked()), stride=2).mean())

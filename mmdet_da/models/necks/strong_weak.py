@@ -7,9 +7,10 @@ from mmdet.registry import MODELS
 from torch import Tensor, nn
 
 from ...errors import unknown
-from ..adapter import FeatureMaps, Step
-from ..features import Domain, FeatureMap, widen
+from ..adapter import FeatureMaps
+from ..features import FeatureMap, widen
 from ..losses import entropy, least_squares_domain_loss
+from ..step import Step
 from .discriminator import DomainDiscriminator
 
 
@@ -38,18 +39,19 @@ class ContextDiscriminator(DomainDiscriminator):
     def logits(self, feature: FeatureMap) -> Tensor | FeatureMap:
         return self.read(feature)[0]
 
-    def read_detached(self, domain: Domain, step: Step) -> tuple[Any, Tensor]:
-        """A second pass, through which a gradient reaches the discriminator and not the backbone."""
-        if (self, domain) not in step.notes:
-            feature = step.maps[self][domain]
-            step.notes[self, domain] = self.read(feature.with_values(feature.values.detach()))
-        return step.notes[self, domain]
+    def read_detached(self, feature: FeatureMap, step: Step) -> tuple[Any, Tensor]:
+        """Reads a feature a second time, so that a gradient reaches the discriminator and not the backbone."""
+        key = self, id(feature)
+        if key not in step.notes:  # with the feature, whose id would else be free for another
+            step.notes[key] = feature, self.read(feature.with_values(feature.values.detach()))
+        return step.notes[key][1]
 
     def visit(self, features: FeatureMaps, step: Step) -> FeatureMaps:
         features = super().visit(features, step)
-        for domain, feature in features.items() if self.reweigh else ():
-            weight = self.weight(self.read_detached(domain, step)[0]).detach()
-            features[domain] = feature.with_values(feature.values * weight.to(feature.values.dtype))
+        if self.reweigh:
+            for domain, feature in features.items():
+                weight = self.weight(self.read_detached(feature, step)[0]).detach()
+                features[domain] = feature.with_values(feature.values * weight.to(feature.values.dtype))
         return features
 
 

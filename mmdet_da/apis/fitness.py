@@ -1,0 +1,34 @@
+"""Whether a detector suits a set's objects: their sizes, and how many an image has."""
+
+import math
+
+from mmengine.config import Config
+
+from ..config_tree import first, nodes
+from ..datasets import ImageSet, checks
+
+_SMALLEST = 4  # pixels, for a detector without anchors
+_USUAL_CAP = 100
+
+
+def small_boxes(images: ImageSet, cfg: Config) -> list[str]:
+    """A problem if many boxes would overlap no anchor of this config enough to be taught."""
+    scale, anchors = first(cfg.test_dataloader, 'scale'), first(cfg.model.detector, 'anchor_generator') or {}
+    smallest: float = _SMALLEST
+    if anchors.get('scales') and (overlap := first(cfg.model.detector, 'min_pos_iou')):
+        smallest = min(anchors['scales']) * min(anchors['strides']) * math.sqrt(overlap)
+    return checks.small_boxes(images, scale, smallest) if scale else []
+
+
+def make_room(cfg: Config, objects: int) -> list[str]:
+    """Raises the detector's caps to twice this many objects in an image. Returns a problem if it lacks queries."""
+    detector = cfg.model.detector
+    if queries := detector.get('num_queries'):
+        for node in nodes(detector.get('test_cfg')):
+            node['max_per_img'] = max(node.get('max_per_img', queries), min(2 * objects, queries))
+        problem = f'An image has {objects} objects, and this detector finds at most num_queries={queries}. Raise that.'
+        return [problem] if objects > queries else []
+    factor = math.ceil(2 * objects / _USUAL_CAP) if objects > _USUAL_CAP // 2 else 1
+    for node in nodes([detector.get('test_cfg'), first(detector.get('train_cfg'), 'rpn_proposal')]):
+        node.update({key: node[key] * factor for key in ('nms_pre', 'max_per_img') if key in node})
+    return []

@@ -22,7 +22,8 @@ from ..visualization import score_page
 from .ownership import claim, is_page, start_of
 from .predictor import Predictor
 
-_DUMP = re.compile(r'\[\]\n|\[\{"image_id": [^{]*, "category_id": [^{]*, "bbox": [^{]*, "score": ')
+# Other tools write COCO results too, and not in this layout.
+_DUMP = re.compile(r'\[  \]\n|\[ \{"image_id": .*, "category_id": .*, "bbox": .*, "score": [^,]*\}(,| \])\n')
 
 
 @without_library_warnings()
@@ -64,7 +65,7 @@ def evaluate(
             path: (own, Scores(_scenes(predictor, own), predictor.classes, threshold)) for path, own in read.items()
         }
     for path, (images, scores) in zip(dumps, sets.values(), strict=False):
-        write_text(path, json.dumps(_coco_results(images, scores.scenes)) + '\n')
+        write_text(path, _coco_results(images, scores.scenes))
     if page is not None:
         write_text(Path(page).expanduser(), score_page.render(Path(run).absolute().name, sets))
     figures = {path: scores.figures for path, (_, scores) in sets.items()}
@@ -91,19 +92,17 @@ def _scenes(predictor: Predictor, images: ImageSet) -> list[Scene]:
     return scenes
 
 
-def _coco_results(images: ImageSet, scenes: Sequence[Scene]) -> list[dict[str, Any]]:
+def _coco_results(images: ImageSet, scenes: Sequence[Scene]) -> str:
     """Under a COCO file's own ids, and without the classes that it lacks. In other formats, classes count from 1."""
     ids = images.category_ids or {name: label + 1 for label, name in enumerate(images.classes)}
-    return [
+    results = [
         dict(image_id=image, category_id=ids[own.name], bbox=box, score=own.score)
         for image, scene in zip(images.ids.tolist(), scenes, strict=True)
         for own, box in zip(scene.found.named(images.classes), coco_boxes(scene.found), strict=True)
         if own.name in ids
     ]
+    return '[ ' + ',\n  '.join(map(json.dumps, results)) + ' ]\n'
 
 
 def _is_dump(path: Path) -> bool:
-    """Other tools write COCO results too, but these end with a line break."""
-    with path.open('rb') as file:
-        file.seek(max(path.stat().st_size - 2, 0))
-        return file.read() == b']\n' and bool(_DUMP.match(start_of(path)))
+    return bool(_DUMP.match(start_of(path)))

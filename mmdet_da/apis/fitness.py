@@ -6,9 +6,9 @@ from mmengine.config import Config
 
 from ..config_tree import first, nodes
 from ..datasets import ImageSet, checks
+from ..models.crowds import USUAL_CAP
 
 _SMALLEST = 4  # pixels, for a detector without anchors
-_USUAL_CAP = 100
 
 
 def small_boxes(images: ImageSet, cfg: Config) -> list[str]:
@@ -28,7 +28,7 @@ def make_room(cfg: Config, objects: int) -> list[str]:
             node['max_per_img'] = max(node.get('max_per_img', queries), min(2 * objects, queries))
         problem = f'An image has {objects} objects, and this detector finds at most num_queries={queries}. Raise that.'
         return [problem] if objects > queries else []
-    factor = math.ceil(2 * objects / _USUAL_CAP) if objects > _USUAL_CAP // 2 else 1
+    factor = math.ceil(2 * objects / USUAL_CAP) if objects > USUAL_CAP // 2 else 1
     for node in nodes([detector.get('test_cfg'), first(detector.get('train_cfg'), 'rpn_proposal')]):
         node.update({key: node[key] * factor for key in ('nms_pre', 'max_per_img') if key in node})
     return []

@@ -22,7 +22,7 @@ def claim(path: Path, is_ours: Callable[[Path], bool]) -> Path:
 
 def start_of(path: Path) -> str:
     with path.open('rb') as file:
-        return file.read(_START).decode(errors='replace')
+        return file.read(_START).decode(errors='replace').replace('\r\n', '\n')
 
 
 def is_page(path: Path) -> bool:

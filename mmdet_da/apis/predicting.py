@@ -11,6 +11,7 @@ from ..datasets import read_images
 from ..datasets.decoding import decode
 from ..datasets.readers.files import folded
 from ..engine.acceleration import keeping_freed_memory
+from ..engine.signals import Interrupted, Signals
 from ..errors import InputError, say
 from ..files import write_text
 from ..prefetching import prefetch
@@ -53,31 +54,37 @@ def predict(
 
     settings = digest(predictor.checkpoint, predictor.cfg.text, predictor.precision, score)
     jobs = [(digest(settings, path, name), path, name) for path, name in zip(paths, names, strict=True)]
-    faults, journal = list(found.faults), Journal(folder)
     with locked(folder), keeping_freed_memory():
-        earlier = journal.read()
-        done = {key: earlier[key] for key, _, name in jobs if key in earlier and (folder / name).is_file()}
-        if done:
-            say(f'{len(done)} of {len(jobs)} image(s) are done already.')
-        left = [job for job in jobs if job[0] not in done]
-        listing.unlink(missing_ok=True)  # after a kill, an old one would stand beside new pictures
-        try:
-            with journal.rewritten(done) as add:
-                outcomes = zip(left, predictor.outcomes(path for _, path, _ in left), strict=True)
-                records = prefetch(partial(_record, folder, predictor.classes, score), outcomes)
-                for (key, _, _), record in zip(
-                    tqdm(left, unit='image', disable=None, leave=False), records, strict=True
-                ):
-                    if isinstance(record, InputError):
-                        faults.append(str(record))
-                    else:
-                        add(key, done.setdefault(key, record))
-        finally:
-            finished = [done[key] for key, _, _ in jobs if key in done]
-            write_text(listing, json.dumps(finished) + '\n')
-    if faults:
-        raise InputError('\n'.join([*faults, f'The other {len(finished)} image(s) are in {listing}.']))
-    return finished
+        records, faults = _work(jobs, predictor, listing, score)
+    if faults := [*found.faults, *faults]:
+        raise InputError('\n'.join([*faults, f'The other {len(records)} image(s) are in {listing}.']))
+    return records
+
+
+def _work(jobs: list[Job], predictor: Predictor, listing: Path, score: float) -> tuple[list[Record], list[str]]:
+    """Does the jobs that the journal lacks. Returns the records that the listing then has, and the images' faults."""
+    folder, journal, signals, faults = listing.parent, Journal(listing.parent), Signals(), []
+    earlier = journal.read()
+    done = {key: earlier[key] for key, _, name in jobs if key in earlier and (folder / name).is_file()}
+    if done:
+        say(f'{len(done)} of {len(jobs)} image(s) are done already.')
+    left = [job for job in jobs if job[0] not in done]
+    outcomes = zip(left, predictor.outcomes(path for _, path, _ in left), strict=True)
+    listing.unlink(missing_ok=True)  # after a kill, an old one would stand beside new pictures
+    try:
+        with journal.rewritten(done) as add, signals.deferred():
+            new = prefetch(partial(_record, folder, predictor.classes, score), outcomes)
+            for (key, _, _), record in zip(tqdm(left, unit='image', disable=None, leave=False), new, strict=True):
+                if isinstance(record, InputError):
+                    faults.append(str(record))
+                else:
+                    add(key, done.setdefault(key, record))
+                if signals.received:
+                    raise Interrupted(signals.received, f'{len(done)} of {len(jobs)} images. The same command goes on.')
+    finally:
+        records = [done[key] for key, _, _ in jobs if key in done]
+        write_text(listing, json.dumps(records) + '\n')
+    return records, faults
 
 
 def _record(

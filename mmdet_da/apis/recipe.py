@@ -64,7 +64,7 @@ def fair_baseline(adapted: Config) -> Config:
         cfg.custom_hooks = hooks_without_target(cfg.custom_hooks)
     if weights := cfg.train_cfg.get('loss_weights'):
         cfg.train_cfg.loss_weights = {name: ramp for name, ramp in weights.items() if name in cfg.model.adapters}
-    cfg.train_dataloader.dataset.source.translated = None  # they have the target's look
+    cfg.train_dataloader.dataset.source.pop('translated', None)  # they have the target's look
     _drop_target(cfg)
     return cfg
 

@@ -12,6 +12,13 @@ from ..errors import InputError, say
 from ..formats import RESULTS, check_version
 from ..upstream.pickled_checkpoints import DamagedCheckpoint, load_file
 from .configs import load_config
+from .ownership import start_of
+
+CONFIG_HEADING = '# Written by mmdet_da: the config of the run in this folder.\n'
+
+
+def is_stored_config(path: Path) -> bool:
+    return start_of(path).startswith(CONFIG_HEADING)
 
 
 class Run:
@@ -42,8 +49,8 @@ class Run:
     def config_file(self) -> Path:
         """``mim train`` stores it under the name that it had."""
         files = sorted(self.folder.glob('*.py'), key=lambda path: path.stat().st_mtime)
-        # The user may keep scripts beside it. A stored config is whole, and has each setting at the start of a line.
-        stored = [path for path in files if re.search(rb'^model = dict\(', path.read_bytes(), re.M)]
+        # The user may keep other files beside it. An export's config has no such heading, nor need one of format 1.
+        stored = list(filter(is_stored_config, files)) or files
         return next((path for path in stored if path.name == 'config.py'), (stored or [self.folder / 'config.py'])[-1])
 
     def config(self) -> Config:

@@ -24,7 +24,7 @@ from . import training
 from .configs import load_config, parse_options
 from .options import CustomKeysHook
 from .ownership import claim, locked, start_of
-from .runs import Run
+from .runs import Run, is_stored_config
 
 _RANK = ('RANK', 'SLURM_PROCID', 'OMPI_COMM_WORLD_RANK')
 
@@ -102,7 +102,7 @@ def _stored_name(run: Run, given: Path) -> str:
     if run.started and run.config_file().is_file():
         return run.config_file().name
     namesake = run.folder / f'{given.stem}.py'
-    return 'config.py' if namesake.exists() and not training.is_stored_config(namesake) else namesake.name
+    return 'config.py' if namesake.exists() and not is_stored_config(namesake) else namesake.name
 
 
 def _add_flips(cfg: Config) -> None:

@@ -17,10 +17,9 @@ from ..files import write_text
 from ..upstream.config_text import LiteralConfig
 from ..upstream.misspelt_settings import naming_misspelt_settings
 from ..upstream.runner import build_runner
-from .ownership import claim, is_page, start_of
-from .runs import Run
+from .ownership import claim, is_page
+from .runs import CONFIG_HEADING, Run, is_stored_config
 
-_HEADING = '# Written by mmdet_da: the config of the run in this folder.\n'
 _OF_ONE_LAUNCH = ('work_dir', 'resume', 'launcher', 'model_wrapper_cfg')
 
 
@@ -45,12 +44,8 @@ def check_free(run: Run, resume: bool, config_name: str = 'config.py') -> None:
     claim(run.folder / 'report.html', is_page)
     if not run.started:
         claim(run.folder / config_name, is_stored_config)
-        for name in ('results.json', 'analysis.json', 'weights.pth'):
+        for name in ('results.json', 'analysis.json'):
             claim(run.folder / name, lambda path: False)
-
-
-def is_stored_config(path: Path) -> bool:
-    return start_of(path).startswith(_HEADING)
 
 
 def train(
@@ -82,7 +77,7 @@ def train(
             runner = build_runner(running)
         if quiet:  # mmengine prints, past its logger, which checkpoint it loads
             vars(runner)['load_or_resume'] = quietly()(runner.load_or_resume)
-        for hook in (_StoreConfigHook(run.folder / config_name, _HEADING + text), *hooks):
+        for hook in (_StoreConfigHook(run.folder / config_name, CONFIG_HEADING + text), *hooks):
             runner.register_hook(hook)
         runner.train()
 

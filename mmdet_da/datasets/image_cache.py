@@ -40,13 +40,13 @@ class CachedResize(ThinImageResize):
         settings = {key: value for key, value in vars(self).items() if key != 'file'}
         return _reopened, (settings,)
 
-    def _resize_img(self, results: dict[str, Any]) -> None:
+    def resize_image(self, results: dict[str, Any]) -> None:
         status, offset = os.stat(results['img_path']), results['sample_idx'] * self.slot  # noqa: PTH116
         state = results['img_path'], status.st_size, status.st_mtime_ns, status.st_ctime_ns
         signature = blake2b(repr(state).encode(), digest_size=16).digest()
         if not self._read(offset, signature, results):
             self.load(results)
-            super()._resize_img(results)
+            super().resize_image(results)
             # A file much smaller than its pixels decodes about as fast as they would be read.
             if status.st_size * 8 > results['img'].nbytes:
                 self._write(offset, signature, results)

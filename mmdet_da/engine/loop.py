@@ -155,7 +155,7 @@ class AdversarialTrainLoop(StepLoop):
             if received or (self.runner.val_loop is not None and self.iter < self.max_iters):
                 self._save()
         if received:
-            raise Interrupted(received, self.iter)
+            raise Interrupted(received, f'at step {self.iter}. Continue with --resume.')
 
     def _save(self) -> None:
         for hook in self.runner.hooks:

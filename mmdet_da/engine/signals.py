@@ -12,10 +12,10 @@ SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Interrupted(KeyboardInterrupt):
-    """A signal stopped the run, which saved a checkpoint first."""
+    """A signal stopped a command, which saved its work first."""
 
-    def __init__(self, number: int, step: int) -> None:
-        super().__init__(f'Stopped by {signal.Signals(number).name} and saved at step {step}. Continue with --resume.')
+    def __init__(self, number: int, saved: str) -> None:
+        super().__init__(f'Stopped by {signal.Signals(number).name} and saved {saved}')
         self.exit_code = 128 + number
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..config_tree import nodes
 
-_USUAL_CAP = 100  # a lower one is a choice, and is kept
+USUAL_CAP = 100  # a lower one is a choice, and is kept
 _SURE, _FULL = 0.5, 0.4  # an image is crowded if detections of this score fill this share of the cap
 _FACTORS = (4, 16)
 
@@ -18,7 +18,7 @@ def detection_cap(detector: Any) -> int | None:
     """The lowest cap in the detector's test config, or None if it is not one that may be raised."""
     caps = _settings(detector, 'max_per_img')
     last = next((node for node in caps if 'score_thr' in node), None)  # a DETR has none: its queries are its cap
-    if last is None or min(node['max_per_img'] for node in caps) < _USUAL_CAP:
+    if last is None or min(node['max_per_img'] for node in caps) < USUAL_CAP:
         return None
     return min(node['max_per_img'] for node in caps)
 

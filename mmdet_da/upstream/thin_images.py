@@ -12,6 +12,9 @@ class ThinImageResize(Resize):
     """Stretches a side that would come out thinner than ``THINNEST``. Boxes follow, since each axis has its factor."""
 
     def _resize_img(self, results: dict[str, Any]) -> None:
+        self.resize_image(results)
+
+    def resize_image(self, results: dict[str, Any]) -> None:
         height, width = results['img'].shape[:2]
         size = mmcv.rescale_size((width, height), results['scale'])
         if not self.keep_ratio or min(size) >= THINNEST:

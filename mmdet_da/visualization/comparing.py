@@ -7,15 +7,16 @@ from typing import Any
 Protocol = dict[str, Any]
 """A run's ``protocol``, with its splits among the other entries."""
 
+_SPLITS = ('test', 'source', 'target')
 _SHAPES_THE_SCORE = (
-    *('ap_rule', 'test', 'source', 'target', 'fog_level', 'weights', 'image_scale', 'steps', 'detector', 'classes'),
+    *('ap_rule', *_SPLITS, 'fog_level', 'weights', 'image_scale', 'steps', 'detector', 'classes'),
     *('source_images_per_step', 'optimiser', 'views_and_average', 'test_settings'),
 )
 
 
 def differing(protocols: Sequence[Protocol]) -> list[str]:
     """The entries that shape a score and are not the same in all."""
-    return [key for key in _SHAPES_THE_SCORE if len({_comparable(own, key) for own in protocols} - {None}) > 1]
+    return [key for key in _SHAPES_THE_SCORE if len(_values(protocols, key)) > 1]
 
 
 def baselines(protocols: Sequence[Protocol]) -> list[int | None]:
@@ -29,11 +30,10 @@ def baselines(protocols: Sequence[Protocol]) -> list[int | None]:
     return [nearest(run) if run.get('target') else None for run in protocols]
 
 
-def _comparable(protocol: Protocol, key: str) -> str | None:
+def _values(protocols: Sequence[Protocol], key: str) -> set[str]:
     """A run that has no test set, draws no target images or does not record an entry differs from none in that."""
-    value = protocol.get(key)
-    if key not in protocol or (value is None and key in ('ap_rule', 'test', 'target')):
-        return None
-    if isinstance(value, dict) and 'fingerprint' in value:  # the same data may lie in two places
-        value = {name: own for name, own in value.items() if name != 'path'}
-    return json.dumps(value, sort_keys=True)
+    values = [own[key] for own in protocols if key in own and (own[key] or key not in ('ap_rule', *_SPLITS))]
+    if key in _SPLITS:  # the same data may lie in two places
+        unused = 'path' if all('fingerprint' in split for split in values) else 'fingerprint'
+        values = [{name: own for name, own in split.items() if name != unused} for split in values]
+    return {json.dumps(value, sort_keys=True) for value in values}

@@ -72,7 +72,7 @@ def test_gains_pair_runs_by_seed_and_by_recipe():
     def protocol(seed, target=None, steps=9):
         return dict(seed=seed, target=target, steps=steps)
 
-    runs = [protocol(0), protocol(1, steps=5), protocol(1), *(protocol(seed, 'fog') for seed in (1, 0, 2))]
+    runs = [protocol(0), protocol(1, steps=5), protocol(1), *(protocol(seed, dict(path='fog')) for seed in (1, 0, 2))]
     assert comparing.baselines(runs) == [None, None, None, 2, 0, None]
 
 

@@ -2,7 +2,9 @@
 
 import json
 import logging
+import os
 import shutil
+import signal
 import sys
 from pathlib import Path
 
@@ -122,6 +124,14 @@ def test_predict_goes_on_past_bad_images_and_resumes_after_an_interrupt(trained,
     assert (predict(trained, photos, 'out'), len(detected)) == (expected, 3)
     predict(trained, photos, 'out', score=0.9)
     assert len(detected) == 9
+
+
+def test_predict_ends_at_a_signal_with_what_it_has_finished(trained, photos, monkeypatch):
+    record = predicting._record
+    monkeypatch.setattr(predicting, '_record', lambda *job: os.kill(os.getpid(), signal.SIGTERM) or record(*job))
+    with pytest.raises(KeyboardInterrupt, match='Stopped by SIGTERM and saved 1 of 6'):
+        predict(trained, photos, 'out')
+    assert len(json.loads(Path('out/predictions.json').read_text())) == 1
 
 
 def test_a_folder_in_use_is_refused(trained, photos, domains):

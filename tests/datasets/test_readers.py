@@ -212,6 +212,7 @@ def test_a_missing_image_is_not_replaced_by_its_namesake(tmp_path):
         (write_coco, lambda f: replace_in(f, '*.json', '"width": 80', '"width": 160'), r'00\.png is 80×64.*160×64'),
         (write_coco, lambda f: write(f / 'images/02.png', 'text'), r'02\.png: not a readable image'),
         (write_coco, lambda f: shutil.copy(f / 'labels.json', f / 'copy.json'), 'several label files'),
+        (write_coco, lambda f: replace_in(f, '*.json', '"car"', 'null'), 'category 1 has no name'),
         (write_voc, lambda f: replace_in(f, '*/01.xml', '</annotation>', ''), r'01\.xml.*cut short'),
         (write_voc, lambda f: replace_in(f, '*/01.xml', 'xmax', 'right'), r'01\.xml.*xmax'),
         (write_yolo, lambda f: write(f / 'labels/train/01.txt', '2 .5 .5 .1 .1'), r'01\.txt has a box of class 2'),

@@ -19,6 +19,7 @@ from mmdet_da.apis import recipe
 from mmdet_da.apis.training import quietly
 from mmdet_da.config_tree import nodes
 from mmdet_da.datasets.demo import CLASSES, write_split
+from mmdet_da.upstream.private import tree_of
 
 Result = TypeVar('Result')
 GPU = torch.cuda.is_available()
@@ -36,7 +37,7 @@ def hardware() -> str:
 
 
 def apart(function: Callable[..., Result], *arguments: Any) -> Result:
-    """In a process of its own, since the tuned path changes the allocator's settings."""
+    """In a process of its own, so that each has its own peak of memory."""
     with ProcessPoolExecutor(1, _processes) as process:
         return process.submit(function, *arguments).result()
 
@@ -53,7 +54,7 @@ def demo_config(preset: str, method: str, folder: Path, size: tuple[int, int] | 
     source, target = (str(write_split(folder, split)) for split in ('clear', 'fog'))
     recipe.set_data(cfg, dict(path=source, classes=CLASSES), dict(path=target), None, workers=4 * GPU)
     recipe.drop_pretraining(cfg.model)
-    for node in nodes(cfg._cfg_dict):
+    for node in nodes(tree_of(cfg)):
         if node.get('type') == 'Resize':
             node.update(scale=size or SIZES[preset], keep_ratio=False)
     cfg.merge_from_dict({'work_dir': str(folder / 'run'), 'train_cfg.burn_in': 0})

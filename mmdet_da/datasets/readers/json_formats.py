@@ -65,6 +65,8 @@ def _read_coco(path: Path, document: dict[str, Any], labels: bool) -> ImageSet:
         raise InputError(f'{path}: several images have the same id.')
     categories = document['categories'] if labels else []
     names = {str(category['id']): str(category['name']).strip() for category in categories}
+    if nameless := [own['id'] for own in categories if own['name'] is None or not names[str(own['id'])]]:
+        raise InputError(f'{path}: the category {nameless[0]!r} has no name.')
     if len({(str(category['id']), category['name']) for category in categories}) > len(names):
         raise InputError(f'{path}: several categories have the same id.')
 

@@ -100,28 +100,23 @@ def adapt(
         for problem in (*problems, *fitness.small_boxes(source_images, cfg)):
             say(f'Warning: {problem}')
 
-        jobs = [(run, cfg, options)]
+        # The adapted run goes first, so that a mistake in its settings does not wait for the baseline.
+        runs = {run: cfg}
         if baseline and needs_target(cfg.model.adapters):
-            jobs.insert(0, (Run(run.folder / 'source-only'), recipe.fair_baseline(cfg), {}))
+            runs[Run(run.folder / 'source-only')] = recipe.fair_baseline(cfg)
         elif baseline:
             say(f'{cfg.method} uses no target images, so it is its own baseline.')
-        for own, own_cfg, _ in reversed(jobs):
+        for own, own_cfg in runs.items():
             locks.enter_context(locked(own.folder))
             training.check_free(own, resume)
             if own.started:
-                refuse_changes(own.folder, list(differences(_portable(own.config()), _portable(own_cfg))))
-        for own, own_cfg, own_options in jobs:
-            steps, newest = own_cfg.train_cfg.max_iters, own.checkpoint(whole=True) if own.started else None
-            if resume:
-                say(
-                    f'Resuming from {newest}.'
-                    if newest
-                    else f'Nothing to resume in {own.folder}; starting from step 1.'
-                )
+                _check_same_settings(own, own_cfg)
+        for own, own_cfg in runs.items():
+            steps = own_cfg.train_cfg.max_iters
             say(f'Training {own_cfg.method} with the preset {preset} on {describe(chosen)}: {steps} steps.')
-            hooks = [ProgressBarHook(own_cfg.method), CustomKeysHook(own_options)]
-            training.train(own_cfg, own, newest, hooks=hooks, quiet=True)
-        report([own.folder for own, _, _ in jobs], run.folder / 'report.html', str(chosen))
+            hooks = [ProgressBarHook(own_cfg.method), CustomKeysHook(options if own is run else {})]
+            training.train(own_cfg, own, _newest(own) if resume else None, hooks=hooks, quiet=True)
+        report([own.folder for own in runs], run.folder / 'report.html', str(chosen))
     return run.results()
 
 
@@ -131,19 +126,27 @@ def demo(
     """Clear weather to fog, on scenes drawn here. Returns the AP50 in fog without the target, and of the method."""
     folder = Path(work_dir)
     clear, fog, test = (write_split(folder / 'scenes', split) for split in ('clear', 'fog', 'fog-test'))
-    resume = Run(folder / 'source-only').started
     settings: dict[str, Any] = dict(preset='tiny', iters=iters, seed=seed, device=device)
-    adapted = adapt(clear, fog.parent, folder, test=test, baseline=True, resume=resume, **settings)
+    adapted = adapt(clear, fog.parent, folder, test=test, baseline=True, resume=Run(folder).started, **settings)
     return {'source-only': Run(folder / 'source-only').results()['ap50'], adapted['method']: adapted['ap50']}
 
 
-def _portable(cfg: Config) -> dict[str, Any]:
-    """The settings that stay the same when a project is moved. Its data is known again by a fingerprint."""
-    settings = plain(cfg.to_dict())
-    for node in nodes(settings):
+def _newest(run: Run) -> Path | None:
+    newest = run.checkpoint(whole=True) if run.started else None
+    say(f'Resuming from {newest}.' if newest else f'Nothing to resume in {run.folder}; starting from step 1.')
+    return newest
+
+
+def _check_same_settings(run: Run, cfg: Config) -> None:
+    """Paths may change, as when a project is moved: the checkpoint knows its data by a fingerprint."""
+    before, now = plain(run.config().to_dict()), plain(cfg.to_dict())
+    moves = [own for own in differences(before['train_dataloader'], now['train_dataloader']) if '.path ' in own]
+    for node in nodes([before, now]):
         for key in _OF_THE_MACHINE:
             node.pop(key, None)
-    return settings
+    refuse_changes(run.folder, list(differences(before, now)))
+    if moves:
+        say(f'{run.folder} was started with {"; ".join(moves)}.')
 
 
 def _absolute(paths: Paths) -> list[str]:

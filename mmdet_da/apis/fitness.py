@@ -28,7 +28,8 @@ def make_room(cfg: Config, objects: int) -> list[str]:
             node['max_per_img'] = max(node.get('max_per_img', queries), min(2 * objects, queries))
         problem = f'An image has {objects} objects, and this detector finds at most num_queries={queries}. Raise that.'
         return [problem] if objects > queries else []
-    factor = math.ceil(2 * objects / USUAL_CAP) if objects > USUAL_CAP // 2 else 1
     for node in nodes([detector.get('test_cfg'), first(detector.get('train_cfg'), 'rpn_proposal')]):
-        node.update({key: node[key] * factor for key in ('nms_pre', 'max_per_img') if key in node})
+        # Several candidates and proposals lie on each object, and one detection.
+        needed = dict(nms_pre=10 * objects, max_per_img=(2 if 'score_thr' in node else 4) * objects)
+        node.update({key: count for key, count in needed.items() if USUAL_CAP <= node.get(key, 0) < count})
     return []

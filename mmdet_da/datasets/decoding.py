@@ -13,7 +13,7 @@ import imagecodecs
 import numpy as np
 import pillow_heif
 import tifffile
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError, features
 
 from ..errors import InputError
 
@@ -23,6 +23,7 @@ SIGNATURE = 'Drawn by mmdet_da'
 """The comment in each picture that this package writes."""
 
 _OUTLIERS = 1e-4  # the share of a deep image's samples, at either end, that may be dead or hot pixels
+_DAMAGE = (OSError, SyntaxError, ValueError, RuntimeError, EOFError, LookupError, struct.error, tifffile.TiffFileError)
 _TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -108,10 +109,13 @@ def _opened(path: Path) -> Iterator[tuple[Header, Any]]:
     except Image.DecompressionBombError:
         raise InputError(f'{path} has more than {PIXELS:,} pixels, which is the limit. Cut it into tiles.') from None
     except UnidentifiedImageError:
-        raise InputError(f'{path}: not a readable image (its content is in no known format).') from None
+        cause = 'its content is in no known format'
+        if path.suffix.lower() == '.avif' and not features.check('avif'):
+            cause = 'this Pillow was built without AVIF; `pip install --force-reinstall pillow` brings one with it'
+        raise InputError(f'{path}: not a readable image ({cause}).') from None
     except MemoryError:
         raise InputError(f'{path}: not enough memory to decode it.') from None
-    except (OSError, SyntaxError, ValueError, RuntimeError, EOFError, LookupError, struct.error) as error:
+    except _DAMAGE as error:
         if isinstance(error, OSError) and error.errno:
             raise InputError(f'{path}: not a readable image ({error.strerror}).') from None
         raise InputError(f'{path} cannot be decoded: it is cut short or damaged ({error}).') from None

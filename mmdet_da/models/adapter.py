@@ -37,7 +37,7 @@ class Adapter(nn.Module):
         in_channels: The tap's width. ``DomainAdaptiveDetector`` finds it.
         loss_weight: Multiplies the adapter's losses.
         burn_in: The steps before it starts; below 1, a share of the run. ``train_cfg.burn_in`` overrides it.
-        view: The one of ``VIEWS`` whose features it reads. ``plain`` costs a pass of its own if a view augments.
+        view: The one of ``VIEWS`` whose features it reads. ``plain`` costs a pass of its own.
     """
 
     order = 0

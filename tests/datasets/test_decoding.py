@@ -10,13 +10,14 @@ import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from PIL import Image
+from PIL import Image, features
 from support import save, write_coco
 
 from mmdet_da import InputError
 from mmdet_da.datasets import DomainDataset, read_images
 from mmdet_da.datasets.decoding import decode, read_header, to_8_bits
 
+AVIF = pytest.param('a.avif', marks=pytest.mark.skipif(not features.check('avif'), reason="conda's Pillow lacks it"))
 LOAD = [dict(type='LoadImageFromFile')]
 SPOT = np.pad(np.ones((4, 8), bool), ((2, 10), (4, 12)))
 COLOURS = np.random.default_rng(0).integers(0, 256, (16, 24, 3), dtype=np.uint8)
@@ -88,7 +89,7 @@ def test_a_fourth_band_is_not_alpha_unless_the_file_says_so(layout, planar):
     np.testing.assert_array_equal(seen('a.tif'), COLOURS)
 
 
-@pytest.mark.parametrize('name', ['a.HEIC', 'a.avif', 'a.gif', 'a.jp2', 'a.ppm'])
+@pytest.mark.parametrize('name', ['a.HEIC', AVIF, 'a.gif', 'a.jp2', 'a.ppm'])
 def test_phone_and_web_formats_open(name):
     picture = Image.fromarray(SPOT.astype(np.uint8) * 200).convert('RGB')
     (pillow_heif.from_pillow(picture) if name == 'a.HEIC' else picture).save(name, quality=95)
@@ -96,7 +97,7 @@ def test_phone_and_web_formats_open(name):
     assert len(read_images('.')) == 1
 
 
-@pytest.mark.parametrize('name', ['a.tif', 'palette.tif', 'a.webp', 'a.avif', 'a.heic'])
+@pytest.mark.parametrize('name', ['a.tif', 'palette.tif', 'a.webp', AVIF, 'a.heic'])
 @pytest.mark.parametrize('orientation', [3, 6, 8])
 def test_each_format_is_turned_once(name, orientation):
     picture, exif = Image.fromarray(SPOT.astype(np.uint8) * 200).convert('P' if 'pal' in name else 'RGB'), Image.Exif()
@@ -116,7 +117,7 @@ def test_orientations_that_browsers_pass_over_turn_neither_the_size_nor_the_pixe
     assert seen('a.jpg').shape == COLOURS.shape
 
 
-@pytest.mark.parametrize('name', ['a.jpg', 'a.png', 'a.tif', 'a.webp', 'a.avif', 'a.gif'])
+@pytest.mark.parametrize('name', ['a.jpg', 'a.png', 'a.tif', 'a.webp', AVIF, 'a.gif'])
 def test_a_file_that_is_cut_short_anywhere_is_named(name):
     whole = save(Image.fromarray(COLOURS), Path(name)).read_bytes()
     for length in (0, 3, 9, 40, len(whole) // 2, len(whole) * 3 // 4):

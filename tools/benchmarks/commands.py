@@ -76,6 +76,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--images', type=int, default=100_000, help='in the large data sets')
     parser.add_argument('--photos', type=int, default=100, help='in the large folder to predict on')
+    parser.add_argument('--scored', type=int, default=5000, help='in the large set to evaluate on')
     args = parser.parse_args()
     print('| Command | Seconds | Peak GiB |\n|---|---|---|')
     with tempfile.TemporaryDirectory() as name, ProcessPoolExecutor(1) as writer:
@@ -106,6 +107,9 @@ def main() -> None:
             timed(f'`adapt`, likewise, {what}', 'adapt', '--source', large, *step, '--work-dir', format, folder=root)
         timed('`report`, four runs', 'report', 'run', 'coco', 'yolo', 'voc', folder=root)
         timed('`export`', 'export', 'run', '--out', 'export', folder=root)
+        for count in (20, args.scored):
+            scored = small if count == 20 else made('coco', count)
+            timed(f'`evaluate`, {count:,} images', 'evaluate', 'export', scored, '--dump', 'dump.json', folder=root)
         for count in (1, args.photos):
             photos, what = made('bare', count, (1920, 1080)) / 'images', f'{count} × 1920×1080'
             timed(f'`predict`, {what}', 'predict', 'export', photos, '--out', 'found', folder=root)

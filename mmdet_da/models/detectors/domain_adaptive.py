@@ -105,9 +105,7 @@ class DomainAdaptiveDetector(BaseDetector):
         labellers = self._label(step, [adapter for adapter in active if isinstance(adapter, Labeller)])
         loaded, losses = step.batches, {}
 
-        passes = self._passes(
-            step, [adapter for adapter in active if adapter.view == 'student' or adapter.at_inference]
-        )
+        passes = self._passes(step, [adapter for adapter in active if adapter.view == 'student'])
         for name, own in passes.items():
             if own.batch.stream.labelled:
                 losses.update(self._detector_loss(own))

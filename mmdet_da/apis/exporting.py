@@ -86,7 +86,7 @@ def _settings(cfg: Config, model: dict[str, Any], metainfo: dict[str, Any], need
     dataset = dict(type='CocoDataset', metainfo=metainfo, test_mode=True, pipeline=inference_pipeline(cfg))
     if aliases := first(cfg.get('train_dataloader'), 'aliases'):
         dataset['metainfo'] = dict(metainfo, aliases=aliases)  # for evaluate
-    trained_with = first(cfg.model, 'data_preprocessor') or {}
+    trained_with = cfg.model.get('detector', cfg.model).get('data_preprocessor') or {}
     settings: dict[str, Any] = dict(
         default_scope='mmdet',
         model=model,

@@ -45,7 +45,7 @@ def compose(
     cfg.merge_from_dict(recipe)
     if not needs_target(cfg.model.adapters):
         _drop_target(cfg)
-    for node in nodes(cfg.model):
+    for node in nodes(cfg.model.detector):
         if 'num_classes' in node:
             node['num_classes'] = len(classes)
     _set_length(cfg, cfg.train_cfg.max_iters if iters is None else iters)

@@ -114,5 +114,5 @@ def _add_flips(cfg: Config) -> None:
     steps = [step for step in steps if step['type'] != 'LoadAnnotations']
     mirrored = [*steps, dict(type='TestTimeAug', transforms=[flips, *labels, [pack]])]
     cfg.test_dataloader.dataset.pipeline = cfg.get('tta_pipeline', mirrored)
-    merging = dict(type='DetTTAModel', tta_cfg=dict(nms=dict(type='nms', iou_threshold=0.5), max_per_img=-1))
+    merging = dict(type='DetTTAModel', tta_cfg=dict(nms=dict(type='nms', iou_threshold=0.5), max_per_img=None))
     cfg.model = dict(cfg.get('tta_model', merging), module=cfg.model)

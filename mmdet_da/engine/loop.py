@@ -70,7 +70,7 @@ class AdversarialTrainLoop(StepLoop):
             )
         self.sampler.check_batch_size(self.dataloader.batch_size)
         runner.visualizer.dataset_meta = metainfo = self.dataloader.dataset.metainfo
-        classes, predicted = list(metainfo['classes']), first(runner.cfg.get('model'), 'num_classes')
+        classes, predicted = list(metainfo['classes']), first(first(runner.cfg.get('model'), 'detector'), 'num_classes')
         if predicted not in (None, len(classes)):
             raise InputError(f"The model's num_classes is {predicted}, but the data has {len(classes)}: {classes}.")
         self.classes, self.signals, self.stop_signal = classes, Signals(), 0

@@ -28,7 +28,7 @@ _STYLE = {
 def curves(series: Series, label: str, chance: float | None = None) -> str:
     def plot(axes: Axes) -> None:
         for steps, values in series.values():
-            axes.plot(steps, values, linewidth=1.4, marker='.' if len(steps) < 3 else '')
+            axes.plot(steps, values, linewidth=1.4, marker='.' if len(steps) <= 10 else '')
         axes.set(xlabel='step', ylabel=label)
         if chance is not None:
             axes.axhline(chance, color='grey', linestyle=':', linewidth=1)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import groupby
 from statistics import fmean
 
 from . import charts
@@ -40,9 +41,9 @@ def panels(records: Records) -> list[dict[str, str]]:
     if accuracies := {name: series(records, [f'{name}.acc_source', f'{name}.acc_target'], 50) for name in names}:
         text = accuracy_caption({name: _late(values) for name, (_, values) in accuracies.items()})
         result.append(dict(chart=charts.curves(accuracies, 'discriminator accuracy, %', chance=50), text=text))
-    if shares := {name: series(records, [f'{name}.gradient_share'], 100) for name in _having(terms, '.gradient_share')}:
+    if shares := {name: _shares(records, f'{name}.gradient_share') for name in _having(terms, '.gradient_share')}:
         text = share_caption({name: fmean(values) for name, (_, values) in shares.items()})
-        result.append(dict(chart=charts.curves(shares, "share of the backbone's gradient, %"), text=text))
+        result.append(dict(chart=charts.curves(shares, 'share of the gradient, %'), text=text))
     if boxes := {term.partition('/')[2]: series(records, [term]) for term in terms if '.boxes/' in term}:
         most = dict(sorted(boxes.items(), key=lambda item: -item[1][1][-1])[:_CLASSES_SHOWN])
         text = 'What the teacher labels in the target. A class near zero is rare there, or is not being found.'
@@ -83,6 +84,12 @@ def share_caption(shares: dict[str, float]) -> str:
     if loud := [f'{name} ({share:.0f}%)' for name, share in shares.items() if share > _DROWNING]:
         sentences.append(f'This outweighs the detector: {", ".join(loud)}.')
     return ' '.join(sentences)
+
+
+def _shares(records: Records, term: str) -> charts.Curve:
+    """In per cent, and only where it was measured: the log repeats a figure until there is a new one."""
+    firsts = [next(repeats) for _, repeats in groupby(records, lambda record: record.get(term))]
+    return series(firsts, [term], 100)
 
 
 def _having(terms: Sequence[str], ending: str) -> list[str]:

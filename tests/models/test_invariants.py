@@ -1,5 +1,7 @@
 """What holds for every method."""
 
+from itertools import product
+
 import pytest
 import torch
 from mmdet.registry import MODELS
@@ -34,15 +36,15 @@ def test_padding_is_not_a_feature(method):
 
     # Views and labellers see images, and there too the padding changes nothing.
     ready, views = model.data_preprocessor(batch(2, 2, sizes=((64, 160), (150, 50))), True), []
-    for fill in (0, 1e3):
+    for fill, seed in product((0, 1e3), range(4)):
         loaded = {name: Batch(images, ready['data_samples'][name]) for name, images in ready['inputs'].items()}
         batches = {name: Batch(own.images.where(own.pixels.valid, fill), own.samples) for name, own in loaded.items()}
-        torch.manual_seed(0)
+        torch.manual_seed(seed)
         model.start(lambda batches=batches: [batches])
         for adapter in model.adapters.values():
             batches = adapter.prepare(batches, Step()) if adapter.tap == 'image' else batches
         views.append([own.pixels.masked() for own in batches.values()])
-    torch.testing.assert_close(*views)
+    torch.testing.assert_close(views[:4], views[4:])
     assert seen.maps or 'view' in model.adapters
 
     # What flows on is the same too.

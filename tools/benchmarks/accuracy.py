@@ -63,13 +63,13 @@ def chart(results: Results, path: Path) -> None:
         figure = Figure((1.4 + 2.8 * len(results), 3.4), layout='constrained')
         panels = figure.subplots(1, len(results), sharey=True, squeeze=False)[0]
         for axes, (task, runs) in zip(panels, results.items(), strict=True):
-            for place, (method, seeds) in enumerate(runs.items()):
+            for index, (method, seeds) in enumerate(runs.items()):
                 if scores := [run['ap50'] for run in seeds]:
                     baseline = method.startswith(('source-only', 'oracle'))
                     axes.barh(
-                        place, fmean(scores), color='#f28e2b' if method == 'auto' else '#ccc' if baseline else '#9ecae9'
+                        index, fmean(scores), color='#f28e2b' if method == 'auto' else '#ccc' if baseline else '#9ecae9'
                     )
-                    axes.plot(scores, [place] * len(scores), 'k.', markersize=4)
+                    axes.plot(scores, [index] * len(scores), 'k.', markersize=4)
             axes.set(title=task.replace('-to-', ' → '), xlabel='AP50', xlim=(0, 100), ylim=(len(runs) - 0.4, -0.6))
             axes.set_yticks(range(len(runs)), list(runs))
             axes.spines[['top', 'right']].set_visible(False)

@@ -26,7 +26,7 @@ def write_set(folder: Path, format: str, count: int, size: tuple[int, int] = (64
     for name in ('images', 'labels'):
         (folder / name).mkdir(parents=True)
     width, height = size
-    corners = [(50 * place + 1, 40 * place + 1) for place in range(BOXES_PER_IMAGE)]
+    corners = [(50 * index + 1, 40 * index + 1) for index in range(BOXES_PER_IMAGE)]
     yolo = '\n'.join(f'0 {(x + 20) / width} {(y + 20) / height} {40 / width} {40 / height}' for x, y in corners)
     sides = '<xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax>'
     voc = ''.join(
@@ -49,8 +49,8 @@ def write_set(folder: Path, format: str, count: int, size: tuple[int, int] = (64
         document = dict(
             images=[dict(id=n, file_name=f'images/{n}.jpg', width=width, height=height) for n in range(count)],
             annotations=[
-                dict(id=place, image_id=n, category_id=1, bbox=[x + 0.5, y + 0.5, 40.0, 40.0], area=1600.0, iscrowd=0)
-                for place, (n, (x, y)) in enumerate(boxes)
+                dict(id=index, image_id=n, category_id=1, bbox=[x + 0.5, y + 0.5, 40.0, 40.0], area=1600.0, iscrowd=0)
+                for index, (n, (x, y)) in enumerate(boxes)
             ],
             categories=[dict(id=1, name='car')],
         )

@@ -58,7 +58,7 @@ def loading(ours: bool, labels: Path, folder: Path) -> tuple[float, float]:
     with quietly():
         scoped = [dict(step, type=f'mmdet.{step.type}') for step in pipeline]
         data = DomainDataset(str(labels), scoped, CLASSES, **({} if ours else dict[str, Any](cache_gib=0)))
-    return per_image(lambda: [data[place]['inputs'].shape for place in range(len(data))], len(data))
+    return per_image(lambda: [data[index]['inputs'].shape for index in range(len(data))], len(data))
 
 
 def make_export(preset: str, folder: Path) -> None:

@@ -132,7 +132,7 @@ def _images(
     """By the XML file's own name first: the name inside it goes stale when files are renamed."""
     names = [file.relative_to(root).with_suffix('.jpg').as_posix() for file in annotations]
     images = locate([name.removeprefix('Annotations/').removeprefix('annotations/') for name in names], homes, root)
-    lost = [place for place, image in enumerate(images) if isinstance(image, str)]
-    for place, image in zip(lost, locate([parsed[place].filename for place in lost], homes, root), strict=True):
-        images[place] = image
+    lost = [index for index, image in enumerate(images) if isinstance(image, str)]
+    for index, image in zip(lost, locate([parsed[index].filename for index in lost], homes, root), strict=True):
+        images[index] = image
     return images

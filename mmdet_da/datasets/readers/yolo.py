@@ -43,8 +43,8 @@ def _declared(settings: Settings, split: Split, problems: list[str]) -> list[Pat
     errors = []
     for written in dict.fromkeys(written for key in keys for written in settings.splits[key]):
         try:
-            place = settings.resolve(written)
-            images += list_images(place, problems) if place.is_dir() else _listed(place)
+            found = settings.resolve(written)
+            images += list_images(found, problems) if found.is_dir() else _listed(found)
         except InputError as error:
             errors.append(error)
     if errors and (split or not images):

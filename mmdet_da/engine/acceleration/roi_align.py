@@ -33,11 +33,11 @@ class SparseRoIAlign(nn.Module):
 
         # Bilinear weights are a product of one per axis. Each bin keeps those of its own that are not zero.
         weights = (row_weights[:, :, None, :, None] * column_weights[:, None, :, None, :]).flatten()
-        places = (rows[:, :, None, :, None] * width + columns[:, None, :, None, :]).flatten()
+        indices = (rows[:, :, None, :, None] * width + columns[:, None, :, None, :]).flatten()
         counts = row_weights.count_nonzero(2)[:, :, None] * column_weights.count_nonzero(2)[:, None]
         kept = weights.nonzero()[:, 0]
         table = features.permute(0, 2, 3, 1).reshape(-1, channels)
-        pooled = _SparseProduct.apply(table, places[kept], weights[kept], counts.flatten())
+        pooled = _SparseProduct.apply(table, indices[kept], weights[kept], counts.flatten())
         return pooled.view(len(rois), *self.output_size, channels).permute(0, 3, 1, 2)
 
     def _axis(self, start: Tensor, end: Tensor, size: int, bins: int) -> tuple[Tensor, Tensor]:
@@ -48,30 +48,30 @@ class SparseRoIAlign(nn.Module):
         points = start[:, None, None] + extent * (torch.arange(bins)[:, None] + (steps + 0.5) / samples.clamp(min=1))
         share = ((steps < samples) & (points >= -1) & (points <= size)) / samples.clamp(min=1)
         points = points.nan_to_num(0).clamp(0, size - 1)
-        places = points.amin(2, keepdim=True).long() + torch.arange(int(extent.abs().max()) + 3)
-        weights = ((1 - (points[..., None] - places[:, :, None]).abs()).clamp(min=0) * share[..., None]).sum(2)
-        return places.clamp(max=size - 1), weights * (weights > 1e-12)
+        indices = points.amin(2, keepdim=True).long() + torch.arange(int(extent.abs().max()) + 3)
+        weights = ((1 - (points[..., None] - indices[:, :, None]).abs()).clamp(min=0) * share[..., None]).sum(2)
+        return indices.clamp(max=size - 1), weights * (weights > 1e-12)
 
 
 class _SparseProduct(torch.autograd.Function):
-    """Row i of the result is the weighted sum of the next ``counts[i]`` of the table's rows ``places``.
+    """Row i of the result is the weighted sum of the next ``counts[i]`` of the table's rows ``indices``.
 
     The gradient is the same kind of sum, and ``embedding_bag`` is much quicker forward than backward.
     """
 
     @staticmethod
-    def forward(ctx: Any, table: Tensor, places: Tensor, weights: Tensor, counts: Tensor) -> Tensor:
-        ctx.save_for_backward(places, weights, counts)
+    def forward(ctx: Any, table: Tensor, indices: Tensor, weights: Tensor, counts: Tensor) -> Tensor:
+        ctx.save_for_backward(indices, weights, counts)
         ctx.rows = len(table)
-        return _sums(table, places, weights, counts)
+        return _sums(table, indices, weights, counts)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
-        places, weights, counts = ctx.saved_tensors
-        order, readers = places.int().argsort(stable=True), torch.repeat_interleave(counts)
-        return _sums(gradient, readers[order], weights[order], places.bincount(minlength=ctx.rows)), None, None, None
+        indices, weights, counts = ctx.saved_tensors
+        order, readers = indices.int().argsort(stable=True), torch.repeat_interleave(counts)
+        return _sums(gradient, readers[order], weights[order], indices.bincount(minlength=ctx.rows)), None, None, None
 
 
-def _sums(table: Tensor, places: Tensor, weights: Tensor, counts: Tensor) -> Tensor:
+def _sums(table: Tensor, indices: Tensor, weights: Tensor, counts: Tensor) -> Tensor:
     starts = counts.cumsum(0) - counts
-    return embedding_bag(places, table.detach().contiguous(), starts, mode='sum', per_sample_weights=weights)
+    return embedding_bag(indices, table.detach().contiguous(), starts, mode='sum', per_sample_weights=weights)

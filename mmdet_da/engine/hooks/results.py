@@ -35,7 +35,7 @@ class ResultsHook(Hook):
     def before_train(self, runner: Runner) -> None:
         self.clock = time.perf_counter()
         if runner.iter == 0:
-            weights = runner.cfg.get('load_from') or first(runner.cfg.model, 'weights', 'checkpoint')
+            weights = runner.cfg.get('load_from') or first(runner.cfg.model.detector, 'weights', 'checkpoint')
             runner.message_hub.update_info_dict(dict(first_weights=weights, train_seconds=0.0))
 
     def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:

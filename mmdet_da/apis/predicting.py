@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -71,9 +72,9 @@ def _work(jobs: list[Job], predictor: Predictor, listing: Path, score: float) ->
     left = [job for job in jobs if job[0] not in done]
     outcomes = zip(left, predictor.outcomes(path for _, path, _ in left), strict=True)
     listing.unlink(missing_ok=True)  # after a kill, an old one would stand beside new pictures
+    new = prefetch(partial(_record, folder, predictor.classes, score), outcomes)
     try:
-        with journal.rewritten(done) as add, signals.deferred():
-            new = prefetch(partial(_record, folder, predictor.classes, score), outcomes)
+        with journal.rewritten(done) as add, signals.deferred(), closing(new):
             for (key, _, _), record in zip(tqdm(left, unit='image', disable=None, leave=False), new, strict=True):
                 if isinstance(record, InputError):
                     faults.append(str(record))

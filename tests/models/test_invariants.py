@@ -6,6 +6,7 @@ import pytest
 import torch
 from mmdet.registry import MODELS
 from support import METHODS, all_losses, batch, in_burn_in, method_adapters, narrow_config, narrow_model
+from torch.nn.functional import pad
 
 from mmdet_da.models import Batch, FeatureMap, Step
 from mmdet_da.models.recording import recording
@@ -30,7 +31,7 @@ def test_padding_is_not_a_feature(method):
     for adapter, features in model.last_step.maps.items():
         for domain, feature in features.items():
             assert not feature.valid.all()
-            junk = torch.nn.functional.pad(torch.where(feature.valid, feature.values, 50), (0, 3, 0, 5), value=-70)
+            junk = pad(torch.where(feature.valid, feature.values, 50), (0, 3, 0, 5), value=-70)
             seen.maps[adapter][domain], wider.maps[adapter][domain] = feature, feature.with_values(junk)
     torch.testing.assert_close(adapter_losses(model, wider), adapter_losses(model, seen), atol=1e-4, rtol=1e-4)
 
@@ -38,12 +39,16 @@ def test_padding_is_not_a_feature(method):
     ready, views = model.data_preprocessor(batch(2, 2, sizes=((64, 160), (150, 50))), True), []
     for fill, seed in product((0, 1e3), range(4)):
         loaded = {name: Batch(images, ready['data_samples'][name]) for name, images in ready['inputs'].items()}
-        batches = {name: Batch(own.images.where(own.pixels.valid, fill), own.samples) for name, own in loaded.items()}
+        filled = {
+            name: pad(own.images.where(own.pixels.valid, fill), (0, 32 * bool(fill)), value=fill)
+            for name, own in loaded.items()
+        }
+        batches = {name: Batch(filled[name], own.samples) for name, own in loaded.items()}
         torch.manual_seed(seed)
         model.start(lambda batches=batches: [batches])
         for adapter in model.adapters.values():
             batches = adapter.prepare(batches, Step()) if adapter.tap == 'image' else batches
-        views.append([own.pixels.masked() for own in batches.values()])
+        views.append([own.pixels.masked()[..., :160] for own in batches.values()])
     torch.testing.assert_close(views[:4], views[4:])
     assert seen.maps or 'view' in model.adapters
 

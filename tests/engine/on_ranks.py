@@ -17,7 +17,7 @@ from mmdet_da.models.labellers.thresholds import ClassThresholds
 
 def with_style_hook(method):
     torch.manual_seed(0)
-    model = narrow_model(method, **({'model.adapters.dadain.spread': 0} if 'dadain' in method else {}))
+    model = narrow_model(method, **({'model.adapters.dadain': dict(spread=0, share=1)} if 'dadain' in method else {}))
     if 'view' in model.adapters:  # each rank draws its own
         del model.adapters['view']
     model.adapters.eval()

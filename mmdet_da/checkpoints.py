@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from .errors import InputError, say
 
 _COPY = re.compile(r'(adapters\.\w+\.model\.)detector\.')
-_LEFT_BEHIND = re.compile(r'\.mask_head\.|\.num_batches_tracked$')  # the labels are boxes alone
+_FROZEN = 'detector.backbone.vit.'  # an export holds these, and a model's state dict does not
+_LEFT_BEHIND = re.compile(rf'\.mask_head\.|\.num_batches_tracked$|^{_FROZEN}')  # the labels are boxes alone
 
 
 def classes_of(stored: Mapping[str, Any]) -> list[str]:
@@ -56,7 +57,7 @@ def starting_weights(stored: Mapping[str, Any], model: nn.Module, path: str | Pa
     for key, value in fitting.items():
         if not value.isfinite().all():
             raise InputError(f'{path}: the weight {key} is not finite.')
-    return {**own, **fitting}
+    return {**own, **fitting, **{key: value for key, value in weights.items() if key.startswith(_FROZEN)}}
 
 
 def check_same_detector(

@@ -88,6 +88,7 @@ def _adapt(cfg_options: Sequence[str] = (), **options: Any) -> None:
         print(f'AP50 of the {protocol["model"]} ({protocol["ap_rule"]} rule): {results["ap50"]:.1f}')
         for name, score in results['per_class'].items():
             print(f'  {name}: {"no objects" if score is None else f"{score:.1f}"}')
+    print(f'Verdict: {results["verdict"]}. {results["reason"]} {results["advice"]}')
     print(f'Report: {Path(options["work_dir"], "report.html")}')
 
 
@@ -197,7 +198,8 @@ def _parser() -> argparse.ArgumentParser:
     add('--work-dir', required=True, metavar='DIR', help='the run folder')
     add('--test', **several, help='labelled sets of the target domain, scored after the last step')
     add('--method', help=METHODS)
-    add('--preset', help='tiny, vgg16 or standard; by default standard on a GPU and tiny without')
+    add('--preset', help='vit-small (the default on a CPU), vit-base (on a GPU), tiny, vgg16 or standard')
+    add('--image-size', type=int, metavar='N', help='the long side; the ViT presets choose it from the data')
     add('--detector', metavar='CONFIG', help="an mmdet config, by path or zoo name, in place of the preset's detector")
     add('--checkpoint', metavar='PATH', help='trained weights to start from: a file, a run folder or an export')
     add('--classes', type=_names, metavar='A,B', help='the classes to detect, as in car,"bus, parked"; by default all')
@@ -227,7 +229,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar='FILE',
         help='gets curves, confusions and the worst images; by default under work_dirs/evaluate',
     )
-    add('--threshold', type=float, help='the lowest score that counts in precision and recall; default: 0.3')
+    add('--threshold', type=float, help="the lowest score that counts in precision and recall; default: the run's")
     add('--alias', **alias, help='rename a class of the sets; repeatable')
     add('--precision', **precision)
 
@@ -235,7 +237,7 @@ def _parser() -> argparse.ArgumentParser:
     add('run', metavar='RUN', help='a run folder or an export')
     add('images', metavar='IMAGES')
     add('--out', required=True, metavar='DIR', help='gets predictions.json and pictures/')
-    add('--score', type=float, help='the lowest score that is drawn; default: 0.3')
+    add('--score', type=float, help="the lowest score that is drawn; by default the run's threshold")
     add('--precision', **precision)
 
     add = command('export', 'write config.py and weights.pth without the training-only parts', computes=False)

@@ -28,6 +28,7 @@ from mmdet_da_cli import main
 ROOT = Path(__file__).parents[1]
 DEMO = ROOT / 'configs/demo/ssa-da_faster-rcnn_r18_demo.py'
 METHODS = ['da-faster', 'swda', 'htcn', 'ssa-da', 'swda-dadain', 'htcn-dadain', 'teacher', 'auto', 'ssa-da+teacher']
+ON_VIT = [f'{method}@vit-small' for method in METHODS]
 CLASSES = ['car', 'person']
 
 NARROW = {
@@ -40,10 +41,26 @@ NARROW = {
 }
 """Options that make the tiny preset's detector narrow and free of downloads."""
 
+NARROW_VIT = {
+    **{key: value for key, value in NARROW.items() if 'backbone' not in key and 'neck' not in key},
+    'model.detector.backbone.vit.weights': None,
+    'model.detector.backbone.vit.blocks': [0, 1],
+    'model.detector.backbone.vit.embed_dim': 24,
+    'model.detector.backbone.vit.depth': 2,
+    'model.detector.backbone.vit.img_size': 70,
+    'model.detector.backbone.detail.base_channels': 4,
+    'model.detector.backbone.channels': 16,
+    'model.detector.neck.in_channels': [16, 16, 16],
+    **{f'train_dataloader.dataset.views.{name}.side': 64 for name in ('source', 'target')},
+}
+"""The same for the ViT presets."""
+
 
 def narrow_config(method, steps=4, domains=None, **options):
-    cfg = recipe.compose('tiny', method, CLASSES, None, steps, seed=3)
-    cfg.merge_from_dict(NARROW)
+    """On the tiny preset, or on another for a method such as ``teacher@vit-small``."""
+    method, _, preset = method.partition('@')
+    cfg = recipe.compose(preset or 'tiny', method, CLASSES, None, steps, seed=3)
+    cfg.merge_from_dict(NARROW_VIT if preset else NARROW)
     for node in nodes(cfg._cfg_dict):
         if node.get('type') == 'Resize':
             node['scale'] = (96, 96)
@@ -267,6 +284,8 @@ def run(*command, check=True, cwd=None, **variables):
 
 
 def method_adapters(method):
+    if '@' in method:
+        return narrow_config(method).model.adapters
     return {name: own for part in method.split('+') for name, own in shipped('method', part).adapters.items()}
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from mmengine.config import Config
 
-from ..checkpoints import classes_of
-from ..config_tree import nodes, plain
+from ..checkpoints import classes_of, weights_of
+from ..config_tree import first, nodes, plain
 from ..datasets import DomainDataset, ImageSet, checks, class_names, read_labelled
 from ..datasets.demo import write_split
 from ..datasets.overlap import shared_images
@@ -18,19 +18,19 @@ from ..devices import choose_device, describe
 from ..engine.hooks import ProgressBarHook
 from ..engine.resuming import differences, refuse_changes
 from ..errors import InputError, say
-from ..methods import needs_target
 from ..upstream.pickled_checkpoints import load_file
 from ..upstream.process_state import borrowed_process
-from . import fitness, recipe, training
+from . import fitness, recipe, surveying, training
 from .configs import import_modules, stock_config
 from .options import CustomKeysHook, apply_options
 from .ownership import locked
-from .reporting import report
+from .reporting import conclude, report
 from .runs import Run
 
 Paths = str | Path | Sequence[str | Path]
 
 _LOOKED_AT = 32  # target images that are decoded at the start, to tell whether they are blank
+_SMALL_TOKENS = 3 * 384  # the channels that vit-small takes from its ViT
 _OF_THE_MACHINE = ('path', 'translated', 'num_workers', 'load_from', 'import_paths')
 
 
@@ -48,6 +48,7 @@ def adapt(
     aliases: class_names.Aliases | Sequence[tuple[str, str]] = (),
     translated_source: str | Path | None = None,
     translated_target: str | Path | None = None,
+    image_size: int | None = None,
     iters: int | None = None,
     seed: int = 0,
     baseline: bool = False,
@@ -62,23 +63,25 @@ def adapt(
         target: Folders of images, or labelled sets whose labels are not read.
         test: Labelled sets of the target domain. They are scored after the last step and influence nothing.
         method: The name of a file of ``configs/_base_/methods`` or the path of one's own; or several, joined by ``+``.
-        preset: Detector, image size and schedule. By default ``standard`` on a GPU and ``tiny`` without.
+        preset: Detector, image size and schedule. By default ``vit-base`` on a GPU and ``vit-small`` without; for
+            a detector, checkpoint or resumed run of another kind, ``standard`` and ``tiny``.
         detector: An mmdet config, by path or zoo name, in place of the preset's detector.
         checkpoint: Trained weights of the detector to start from: a file, a run folder or an export.
         classes: The classes to detect. By default all that have boxes in the source.
         aliases: From a class name in the files to the name that it should have.
         translated_source: A folder of the source images in the target's look, as HTCN trains on; likewise the target's.
+        image_size: The long side, in pixels. By default the preset's; the ViT presets choose it from the data.
         baseline: Whether to train the same recipe without the target too, in ``work_dir/source-only``, for the report.
         cfg_options: Overrides of the method's composed config by dotted key, as for ``mim train``.
         device: ``cpu``, ``cuda`` or ``cuda:N``. By default a GPU if there is one that works.
     """
     run, chosen, options = Run(work_dir), choose_device(device), dict(cfg_options or {})
-    preset = preset or recipe.default_preset(chosen)
     training.check_free(run, resume)
     with borrowed_process(chosen), remembering(), ExitStack() as locks:
         stock = None if detector is None else stock_config(detector)
         if checkpoint is not None and Path(checkpoint).expanduser().is_dir():
             checkpoint = Run(checkpoint).checkpoint()
+        preset = preset or recipe.default_preset(chosen, _given_backbone(run, stock, checkpoint))
         classes = _choose_classes(source, classes, dict(aliases), checkpoint)
         # As pairs, because mmengine does not quote a dict's keys when it writes a config.
         labelled = dict(classes=classes, aliases=list(dict(aliases).items()))
@@ -95,17 +98,19 @@ def adapt(
             recipe.drop_pretraining(cfg.model)
             cfg.load_from = _absolute(checkpoint)[0]
         problems = fitness.make_room(cfg, source_images.most_objects())
+        usual_size = surveying.size_from_source(cfg, source_images, image_size)
         apply_options(cfg, options)
         import_modules(cfg, Path.cwd())
-        for problem in (*problems, *fitness.small_boxes(source_images, cfg)):
-            say(f'Warning: {problem}')
 
         # The adapted run goes first, so that a mistake in its settings does not wait for the baseline.
         runs = {run: cfg}
-        if baseline and needs_target(cfg.model.adapters):
+        if baseline and recipe.uses_target(cfg):
             runs[Run(run.folder / 'source-only')] = recipe.fair_baseline(cfg)
         elif baseline:
             say(f'{cfg.method} uses no target images, so it is its own baseline.')
+        surveying.fit_to_target(cfg, run, chosen, options, usual_size)
+        for problem in (*problems, *fitness.small_boxes(source_images, cfg)):
+            say(f'Warning: {problem}')
         for own, own_cfg in runs.items():
             locks.enter_context(locked(own.folder))
             training.check_free(own, resume)
@@ -116,6 +121,7 @@ def adapt(
             say(f'Training {own_cfg.method} with the preset {preset} on {describe(chosen)}: {steps} steps.')
             hooks = [ProgressBarHook(own_cfg.method), CustomKeysHook(options if own is run else {})]
             training.train(own_cfg, own, _newest(own) if resume else None, hooks=hooks, quiet=True)
+        conclude(list(runs), str(chosen))
         report([own.folder for own in runs], run.folder / 'report.html', str(chosen))
     return run.results()
 
@@ -129,6 +135,17 @@ def demo(
     settings: dict[str, Any] = dict(preset='tiny', iters=iters, seed=seed, device=device)
     adapted = adapt(clear, fog.parent, folder, test=test, baseline=True, resume=Run(folder).started, **settings)
     return {'source-only': Run(folder / 'source-only').results()['ap50'], adapted['method']: adapted['ap50']}
+
+
+def _given_backbone(run: Run, stock: Config | None, checkpoint: str | Path | None) -> str | None:
+    """The kind, for ``default_preset``, of the detector that the user brings or goes on with."""
+    if model := (run.config() if run.started else stock or {}).get('model'):
+        name = (first(model, 'vit') or {}).get('model')
+        return 'other' if name is None else 'vit-base' if '_base_' in name else 'vit-small'
+    if checkpoint is None:
+        return None
+    projection = weights_of(load_file(checkpoint), checkpoint).get('detector.backbone.from_tokens.weight')
+    return 'other' if projection is None else 'vit-base' if projection.shape[1] > _SMALL_TOKENS else 'vit-small'
 
 
 def _newest(run: Run) -> Path | None:

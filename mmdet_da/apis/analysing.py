@@ -1,6 +1,5 @@
 """What can be measured of a run without target labels."""
 
-import time
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +9,12 @@ from mmdet.registry import DATASETS
 from mmengine.registry import DefaultScope
 from torch.nn.functional import interpolate
 
+from ..config_tree import first
 from ..datasets.decoding import decode
 from ..engine.acceleration import computing_in
 from ..errors import InputError
 from ..evaluation.domain_distance import embed, proxy_a_distance
-from ..evaluation.stability import stability
+from ..evaluation.stability import choose_threshold, stability, sureness
 from ..models import FeatureMap, Geometry
 from ..models.detectors.passes import valid_sizes
 from ..structures import SOURCE, TARGET, Detections, Stream
@@ -23,7 +23,7 @@ from .predictor import Predictor
 from .training import quietly
 
 _MEASURED, _SHOWN = 64, 4  # images of each domain
-_AT_LEAST, _SECONDS = 16, 40  # a slow detector measures fewer, but no fewer than this
+_LARGE, _FEWER = 1024, 16  # a CPU measures fewer of a long side over this
 _COUNTED = 2000  # source images whose objects are counted
 _CONFIDENT = 0.5
 _ZOOM = 0.8
@@ -34,10 +34,8 @@ def analyse(predictor: Predictor) -> dict[str, Any]:
     paths, objects = _data(predictor)
     features: dict[str, list[np.ndarray]] = {stream.name: [] for stream in paths}
     counts = dict.fromkeys(features, 0)
-    shown, views, started = [], [], time.perf_counter()
+    shown, views = [], []
     for number, own_paths in enumerate(zip(*paths.values(), strict=False)):
-        if number >= _AT_LEAST and time.perf_counter() - started > _SECONDS:
-            break
         for stream, path in zip(paths, own_paths, strict=True):
             found, trunk, heat_maps = _look(predictor, path, stream)
             features[stream.name].append(trunk.mean((1, 2)))
@@ -52,6 +50,8 @@ def analyse(predictor: Predictor) -> dict[str, Any]:
     return dict(
         measured=len(views),
         stability=stability(views, objects),
+        sureness=sureness(views),
+        threshold=choose_threshold(views),
         distance=both and proxy_a_distance(*both),
         embedding=both and embed(*both),
         per_image={name: count / len(views) for name, count in counts.items()},
@@ -78,7 +78,9 @@ def _data(predictor: Predictor) -> tuple[dict[Stream, list[Path]], list[float | 
                 dataset = DATASETS.build(configs[stream.name])
             indices = np.random.default_rng(0).permutation(len(dataset))[:count]
             records[stream] = [dataset.get_data_info(index) for index in indices.tolist()]
-    paths = {stream: [Path(record['img_path']) for record in own[:_MEASURED]] for stream, own in records.items()}
+    is_slow = predictor.device.type == 'cpu' and max(first(predictor.cfg.test_dataloader, 'scale') or [0]) > _LARGE
+    count = _FEWER if is_slow else _MEASURED
+    paths = {stream: [Path(record['img_path']) for record in own[:count]] for stream, own in records.items()}
     if SOURCE not in records:
         return paths, [None] * len(predictor.classes)
     labels = [box['bbox_label'] for record in records[SOURCE] for box in record['instances'] if not box['ignore_flag']]

@@ -33,7 +33,7 @@ def evaluate(
     *,
     dump: str | Path | None = None,
     page: str | Path | None = None,
-    threshold: float = 0.3,
+    threshold: float | None = None,
     aliases: class_names.Aliases | Sequence[tuple[str, str]] = (),
     precision: str | None = None,
     device: str | None = None,
@@ -43,11 +43,11 @@ def evaluate(
     Args:
         dump: A file for the detections as COCO results. Several sets get one each: ``NAME-1.json`` and so on.
         page: An HTML file for the curves, the confusion matrix and the worst images.
-        threshold: The lowest score that counts in precision, recall and the false boxes.
+        threshold: The lowest score that counts in precision, recall and the false boxes. By default the run's own.
         aliases: From a class name in the files to the detector's, beside those that the run was given.
     """
     paths = list(dict.fromkeys(map(str, [labelled] if isinstance(labelled, str | Path) else labelled)))
-    if not 0 <= threshold <= 1:
+    if threshold is not None and not 0 <= threshold <= 1:
         raise InputError(f'The threshold is a score from 0 to 1, not {threshold}.')
     dumps = [] if dump is None else [Path(dump).expanduser()]
     if dumps and len(paths) > 1:
@@ -58,6 +58,7 @@ def evaluate(
         claim(Path(page).expanduser(), is_page)
 
     predictor = Predictor(run, precision=precision, device=device)
+    threshold = predictor.threshold if threshold is None else threshold
     aliases = dict(first(predictor.cfg.to_dict(), 'aliases') or ()) | dict(aliases)
     read = {path: _read(path, predictor.classes, aliases) for path in paths}
     with keeping_freed_memory():

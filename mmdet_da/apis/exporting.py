@@ -7,7 +7,7 @@ import torch
 from mmdet.registry import MODELS, TASK_UTILS, TRANSFORMS
 from mmengine.config import Config, ConfigDict
 from mmengine.registry import DefaultScope
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..checkpoints import classes_of, progress_of
 from ..config_tree import first, nodes
@@ -48,6 +48,7 @@ def export(run: str | Path, out: str | Path) -> list[str]:
 
     metainfo = dict(classes=tuple(classes), palette=[colour(label) for label in range(len(classes))])
     meta = dict(format_version=CHECKPOINT, dataset_meta=metainfo, source_statistics=_source_statistics(trained))
+    meta['threshold'] = Run(run).threshold()
     if progress := progress_of(stored):
         meta['iter'], meta['max_iters'] = progress
     text = LiteralConfig(_settings(cfg, config, metainfo, bool(needs))).pretty_text
@@ -66,12 +67,18 @@ def _deployed(
     detector = config.get('detector', config)
     kept = {name: own for name, own in model.adapters.items() if own.at_inference and not own.fold_into(detector)}
     if not kept:
-        return detector, model.detector.state_dict(), []
+        return detector, model.detector.state_dict() | _frozen_weights(model.detector), []
     config['adapters'] = {name: {**config['adapters'][name], **kept[name].when_exported} for name in kept}
     config['backbone'] = detector.pop('backbone')  # where mmdet's init_detector looks for it
     with DefaultScope.overwrite_default_scope('mmdet'), restoring_generators():
         needed, trained = MODELS.build(ConfigDict(config)).state_dict(), model.state_dict()
-    return config, {key: trained[key] for key in needed}, list(kept)
+    return config, {key: trained[key] for key in needed} | _frozen_weights(model), list(kept)
+
+
+def _frozen_weights(model: nn.Module) -> dict[str, Tensor]:
+    """Those that checkpoints only name."""
+    holders = {path: own for path, own in model.named_modules() if hasattr(own, 'frozen_weights')}
+    return {f'{path}.{key}': value for path, own in holders.items() for key, value in own.frozen_weights().items()}
 
 
 def _source_statistics(model: DomainAdaptiveDetector) -> dict[str, Tensor]:

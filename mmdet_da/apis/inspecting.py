@@ -20,6 +20,7 @@ from .configs import shipped
 from .fitness import small_boxes
 from .ownership import claim, is_drawing
 from .recipe import default_preset
+from .surveying import size_from_source
 
 STOPS_A_RUN = 'Stops a run: '
 """The start of a problem that must be put right."""
@@ -44,7 +45,9 @@ def inspect(
     undecodable, blank = checks.decode_all(images, range(len(images)))
     problems = [*(STOPS_A_RUN + fault for fault in (*images.faults, *undecodable.values())), *images.problems]
     if len(images.boxes):
-        problems += small_boxes(images, shipped('preset', preset or default_preset(choose_device())))
+        cfg = shipped('preset', preset or default_preset(choose_device()))
+        size_from_source(cfg, images, None)
+        problems += small_boxes(images, cfg)
     else:
         problems += blank
     if test is not None:

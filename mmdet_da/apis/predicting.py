@@ -32,13 +32,14 @@ def predict(
     run: str | Path,
     images: str | Path,
     out: str | Path,
-    score: float = 0.3,
+    score: float | None = None,
     precision: str | None = None,
     device: str | None = None,
 ) -> list[Record]:
     """Writes ``predictions.json`` with every detection, and pictures with those that score ``score`` or more.
 
-    However it ends, what it has finished is kept, and the same call goes on from there.
+    That is the run's own threshold by default. However it ends, what it has finished is kept, and the same call goes
+    on from there.
 
     Raises:
         InputError: If some images cannot be read, once all the others are done.
@@ -53,6 +54,7 @@ def predict(
     for name in names:
         claim(folder / name, is_drawing)
 
+    score = predictor.threshold if score is None else score
     settings = digest(predictor.checkpoint, predictor.cfg.text, predictor.precision, score)
     jobs = [(digest(settings, path, name), path, name) for path, name in zip(paths, names, strict=True)]
     with locked(folder), keeping_freed_memory():

@@ -15,6 +15,7 @@ from ..datasets.pipelines import build_pipeline
 from ..devices import choose_device
 from ..engine.acceleration import Loaded, accelerate, batch_is_full, computing_in, convert_weights, run_batched
 from ..errors import InputError
+from ..evaluation.stability import USUAL_THRESHOLD
 from ..models import DomainAdaptiveDetector
 from ..prefetching import prefetch
 from ..seeding import restoring_generators
@@ -52,6 +53,9 @@ class Predictor:
         checkpoint: Another of the run's checkpoints than its last.
         precision: ``float32``, ``bfloat16`` or ``float16``. By default the quickest that the device computes in.
         device: ``cpu``, ``cuda`` or ``cuda:N``. By default a GPU if there is one that works.
+
+    Attributes:
+        threshold: The score from which a detection counts, as ``adapt`` chose it without target labels.
     """
 
     def __init__(
@@ -65,6 +69,7 @@ class Predictor:
         self.checkpoint = Path(checkpoint or Run(run).checkpoint())
         model, stored = load_model(self.cfg, self.checkpoint)
         self.model, self.classes = model.deploy()[0].to(self.device), classes_of(stored)
+        self.threshold = Run(run).threshold() or (stored.get('meta') or {}).get('threshold') or USUAL_THRESHOLD
         self.precision = accelerate(self.model, precision)
         convert_weights(self.model, self.precision)
         with DefaultScope.overwrite_default_scope('mmdet'):

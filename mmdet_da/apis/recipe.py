@@ -20,8 +20,20 @@ _CHECKPOINTS_PER_RUN = 10
 _IMAGENET = dict(mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375])
 
 
-def default_preset(device: torch.device) -> str:
-    return 'standard' if device.type == 'cuda' else 'tiny'
+def default_preset(device: torch.device, backbone: str | None = None) -> str:
+    """For this device, or for a backbone that is given: ``vit-small``, ``vit-base`` or any ``other``."""
+    if backbone == 'other':
+        return 'standard' if device.type == 'cuda' else 'tiny'
+    return backbone or ('vit-base' if device.type == 'cuda' else 'vit-small')
+
+
+def has_fixed_views(cfg: Config) -> bool:
+    """Whether it is a frozen ViT on fixed views, as in the presets whose image size comes from the data."""
+    return 'vit' in cfg.model.detector.backbone and 'views' in cfg.train_dataloader.dataset
+
+
+def uses_target(cfg: Config) -> bool:
+    return bool(cfg.get('survey')) or needs_target(cfg.model.adapters)
 
 
 def compose(
@@ -36,8 +48,8 @@ def compose(
     cfg = shipped('preset', preset)
     if stock is not None:
         _use_detector(cfg, stock)
-    # A method may have settings of its own for an optimiser or for a preset.
-    kinds = 'sgd' if cfg.optim_wrapper.optimizer.type == 'SGD' else 'adamw', preset
+    # A method may have settings of its own for an optimiser, a preset or a frozen ViT.
+    kinds = ['sgd' if cfg.optim_wrapper.optimizer.type == 'SGD' else 'adamw', preset, *['vit'] * has_fixed_views(cfg)]
     names = [method] if Path(method).is_file() else [name.strip() for name in method.split('+')]
     recipe = combine([_method(name, kinds) for name in names])
     cfg.model.adapters = recipe.pop('adapters')
@@ -52,14 +64,20 @@ def compose(
     if not 0 <= seed < 2**32:
         raise InputError(f'The seed must lie between 0 and {2**32 - 1}, not at {seed}.')
     cfg.randomness = dict(seed=seed)
+    for views in cfg.train_dataloader.dataset.get('views', {}).values():
+        views.seed = seed
     return cfg
 
 
 def fair_baseline(adapted: Config) -> Config:
-    """Returns the same recipe without the target. Detector, source images, views, EMA, rates and length stay."""
+    """Returns the same recipe without the target. Detector, source images, views, EMA, rates and length stay.
+
+    It is taken before a survey, whose choices come from the target.
+    """
     cfg = LiteralConfig(deepcopy(adapted.to_dict()))
     cfg.model.adapters = adapters_without_target(cfg.model.adapters)
     cfg.method = 'source-only-strong' if cfg.model.adapters else 'source-only'
+    cfg.pop('survey', None)
     if 'custom_hooks' in cfg:
         cfg.custom_hooks = hooks_without_target(cfg.custom_hooks)
     if weights := cfg.train_cfg.get('loss_weights'):

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ..evaluation.verdict import Verdict, judge
 from ..files import write_text
 from ..upstream.process_state import without_library_warnings
 from ..visualization.report_page import RunSummary, render
@@ -32,13 +33,22 @@ def report(runs: Sequence[str | Path], out: str | Path = 'report.html', device: 
     return path
 
 
-def _analysis(run: Run, device: str | None) -> dict[str, Any]:
+def conclude(runs: Sequence[Run], device: str) -> None:
+    """Adds a score threshold and a verdict to the ``results.json`` of a run, and of its baseline if that follows."""
+    analyses = [_analysis(run, device, needs='threshold') for run in runs]
+    for run, analysis, baseline in zip(runs, analyses, [*analyses[1:], None], strict=True):
+        conclusions = dict(threshold=analysis['threshold'], **judge(analysis, baseline)._asdict())
+        write_text(run.folder / 'results.json', json.dumps(run.results() | conclusions, indent=2) + '\n')
+
+
+def _analysis(run: Run, device: str | None, needs: str = 'measured') -> dict[str, Any]:
     """Kept in the run folder, so that later reports are quick and need neither the images nor the weights."""
     stored = claim(run.folder / 'analysis.json', lambda path: start_of(path).startswith('{"measured": '))
+    results = {key: own for key, own in run.results().items() if key not in ('threshold', *Verdict._fields)}
     with suppress(FileNotFoundError, ValueError):
         analysis = json.loads(stored.read_bytes())
-        if analysis['of'] == run.results():
+        if analysis['of'] == results and needs in analysis:
             return analysis
-    analysis = analyse(Predictor(run.folder, device=device)) | {'of': run.results()}
+    analysis = analyse(Predictor(run.folder, device=device)) | {'of': results}
     write_text(stored, json.dumps(analysis))
     return analysis

@@ -68,6 +68,10 @@ class Run:
             results['protocol']['splits']
         return results
 
+    def threshold(self) -> float | None:
+        """The score threshold that ``adapt`` chose when the run had finished."""
+        return self.results().get('threshold') if self.started and (self.folder / 'results.json').is_file() else None
+
     def history(self) -> list[dict[str, float]]:
         """The logged training figures by step. Where a resumed run repeated steps, the later record stands."""
         files = sorted(self.folder.glob('*/vis_data/scalars.json'))

@@ -20,7 +20,7 @@ from ..upstream.cpu_ranks import allow_cpu_ranks
 from ..upstream.misspelt_settings import naming_misspelt_settings
 from ..upstream.process_state import borrowed_process
 from ..upstream.runner import build_runner
-from . import training
+from . import surveying, training
 from .configs import load_config, parse_options
 from .options import CustomKeysHook
 from .ownership import claim, locked, start_of
@@ -30,7 +30,8 @@ _RANK = ('RANK', 'SLURM_PROCID', 'OMPI_COMM_WORLD_RANK')
 
 
 def train(args: Namespace) -> None:
-    with borrowed_process(choose_device(args.device)):
+    device, options = choose_device(args.device), parse_options(args.cfg_options)
+    with borrowed_process(device):
         cfg = _config(args)
         if args.amp:
             cfg.optim_wrapper.update(constructor='TunedOptimWrapperConstructor', tuned=True)
@@ -47,11 +48,12 @@ def train(args: Namespace) -> None:
         with locked(run.folder) if is_first_rank else nullcontext():
             name = _stored_name(run, Path(args.config))
             training.check_free(run, bool(resume), name)
-            hooks: list[Hook] = [CustomKeysHook(parse_options(args.cfg_options))]
+            hooks: list[Hook] = [CustomKeysHook(options)]
             if resume == 'auto':
                 resume = run.checkpoint(whole=True) if run.started else None
                 if not resume and is_first_rank:
                     print(f'Nothing to resume in {run.folder}; starting from step 1.', flush=True)
+            surveying.fit_to_target(cfg, run, device, options)
             allow_cpu_ranks(cfg)
             training.train(cfg, run, resume or None, name, hooks)
 

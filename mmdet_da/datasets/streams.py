@@ -11,6 +11,7 @@ from ..errors import InputError
 from ..seeding import seeded
 from ..structures import SOURCE, TARGET, Stream
 from ..upstream.empty_datasets import build_dataset
+from .fixed_views import FixedViews
 
 
 @DATASETS.register_module()
@@ -22,6 +23,7 @@ class DualDomainDataset(Dataset):
         target: The unlabelled stream of the target domain.
         streams: Others by name, each a dict of its ``dataset``, its ``domain`` and whether it is ``labelled``.
         classes: The detector's, if no stream is labelled.
+        views: By a stream's name, the arguments of the ``FixedViews`` that are trained on in place of its images.
 
     Attributes:
         spans: The indices of each stream's images, by its name.
@@ -33,14 +35,17 @@ class DualDomainDataset(Dataset):
         target: Any = None,
         streams: Mapping[str, Mapping[str, Any]] | None = None,
         classes: list[str] | None = None,
+        views: Mapping[str, Mapping[str, Any] | None] | None = None,
     ) -> None:
         given = [(SOURCE, source), (TARGET, target), *(_named(*pair) for pair in sorted((streams or {}).items()))]
-        self.streams, self.datasets, self.spans = {}, {}, {}
+        self.streams, self.datasets, self.spans, self._items = {}, {}, {}, {}
         for stream, dataset in given:
             if dataset is not None:
                 dataset, start = build_dataset(dataset) if isinstance(dataset, dict) else dataset, len(self)
                 self.streams[stream.name], self.datasets[stream.name] = stream, dataset
-                self.spans[stream.name] = range(start, start + len(dataset))
+                own = (views or {}).get(stream.name)
+                self._items[stream.name] = FixedViews(dataset, **own) if own else dataset
+                self.spans[stream.name] = range(start, start + len(self._items[stream.name]))
 
         metainfos = [self.datasets[name].metainfo for name, stream in self.streams.items() if stream.labelled]
         metainfos += [dict(classes=tuple(classes))] if classes else []
@@ -58,7 +63,7 @@ class DualDomainDataset(Dataset):
         name, span = next((name, span) for name, span in self.spans.items() if index < span.stop)
         seed = getattr(index, 'seed', None)
         with nullcontext() if seed is None else seeded(seed):
-            item = self.datasets[name][index - span.start]
+            item = self._items[name][index - span.start]
         item['data_samples'].set_metainfo(dict(stream=self.streams[name], domain=self.streams[name].domain))
         return item
 

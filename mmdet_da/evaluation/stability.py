@@ -1,4 +1,4 @@
-"""A score of a detector on the target that takes no target labels."""
+"""What two views of each target image say of a detector, with no target labels."""
 
 from collections.abc import Sequence
 
@@ -7,8 +7,15 @@ from mmdet.evaluation import bbox_overlaps
 
 from ..structures import Detections
 
+Pairs = Sequence[tuple[Detections, Detections]]
+"""Each image's detections, and those of another view of it, put back where they lie in the image."""
 
-def stability(pairs: Sequence[tuple[Detections, Detections]], objects_per_image: Sequence[float | None]) -> float:
+USUAL_THRESHOLD = 0.3
+"""For a run that has none of its own."""
+_THRESHOLDS = np.arange(10, 95, 5) / 100
+
+
+def stability(pairs: Pairs, objects_per_image: Sequence[float | None]) -> float:
     """From 0 to 100: how surely the detector finds the same objects in two views of each image.
 
     Per class, each detection's score is multiplied by that of its match in the other view. The sum is divided by the
@@ -20,12 +27,36 @@ def stability(pairs: Sequence[tuple[Detections, Detections]], objects_per_image:
     """
     per_class = []
     for label, usual in enumerate(objects_per_image):
-        agreed = claimed = 0.0
-        for views in pairs:
-            first, second = (view.of_class(label) for view in views)
-            claimed += (first.scores.sum() + second.scores.sum()) / 2
-            overlaps = bbox_overlaps(first.boxes, second.boxes)
-            agreed += first.scores @ ((overlaps > 0.5) * second.scores).max(1, initial=0)
+        agreed, claimed = _sums([(first.of_class(label), second.of_class(label)) for first, second in pairs])
         if usual or (usual is None and claimed):
             per_class.append(agreed / max(claimed, (usual or 0) * len(pairs)))
     return min(100 * float(np.mean(per_class or 0)), 100)
+
+
+def sureness(pairs: Pairs) -> float:
+    """Stability of all classes together, whatever the count of objects. One stray box is too little to be sure of."""
+    agreed, claimed = _sums(pairs)
+    return min(100 * agreed / max(claimed, 2), 100)
+
+
+def choose_threshold(pairs: Pairs) -> float:
+    """The score of the best F1, if each detection is right with the chance that its two scores' product gives."""
+    scores = np.concatenate([first.scores for first, _ in pairs])
+    chances = np.concatenate([_chances(*views) for views in pairs])
+    kept = scores >= _THRESHOLDS[:, None]
+    if not (kept @ chances).any():
+        return USUAL_THRESHOLD
+    expected = kept @ chances / (kept.sum(1) + chances.sum())
+    best = _THRESHOLDS[expected == expected.max()]
+    return float(best[len(best) // 2])
+
+
+def _chances(first: Detections, second: Detections) -> np.ndarray:
+    same = (bbox_overlaps(first.boxes, second.boxes) > 0.5) & (first.labels[:, None] == second.labels)
+    return first.scores * (same * second.scores).max(1, initial=0)
+
+
+def _sums(pairs: Pairs) -> tuple[float, float]:
+    """What the views agree on, and what they claim."""
+    agreed = sum(_chances(*views).sum() for views in pairs)
+    return float(agreed), float(sum(view.scores.sum() / 2 for views in pairs for view in views))

@@ -30,6 +30,10 @@ class ImageNetWeights:
         self.weights = weights
 
     def __call__(self, module: nn.Module) -> None:
+        print_log(f'{type(module).__name__}: loaded {self.fill(module)} tensors from {self.weights}', logger='current')
+
+    def fill(self, module: nn.Module) -> int:
+        """Returns how many tensors it has loaded."""
         stored = self._read()
         renamed: dict[str, tuple[str, ...]] | None = getattr(module, 'pretrained_names', None)
         found, missing, added = {}, [], added_layers(module)
@@ -41,7 +45,7 @@ class ImageNetWeights:
                 or added.intersection(key.split('.'))
             ):
                 continue
-            candidates = (stored.get(f'{name}.{kind}') for name in (renamed[layer] if renamed else [layer]))
+            candidates = map(stored.get, [f'{name}.{kind}' for name in renamed[layer]] if renamed else [key])
             value = next((value for value in candidates if value is not None and value.numel() == own.numel()), None)
             if value is None:
                 missing.append(key)
@@ -53,7 +57,7 @@ class ImageNetWeights:
                 f'{len(missing)} of {len(missing) + len(found)} weights, such as {missing[0]}.'
             )
         module.load_state_dict(found, strict=False)
-        print_log(f'{type(module).__name__}: loaded {len(found)} tensors from {self.weights}', logger='current')
+        return len(found)
 
     def _read(self) -> dict[str, Tensor]:
         path = Path(self.weights if self.weights.endswith(_FILE_SUFFIXES) else self._download()).expanduser()

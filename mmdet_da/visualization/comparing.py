@@ -10,7 +10,7 @@ Protocol = dict[str, Any]
 _SPLITS = ('test', 'source', 'target')
 _SHAPES_THE_SCORE = (
     *('ap_rule', *_SPLITS, 'fog_level', 'weights', 'image_scale', 'steps', 'detector', 'classes'),
-    *('source_images_per_step', 'optimiser', 'views_and_average', 'test_settings'),
+    *('source_images_per_step', 'optimiser', 'views_and_average', 'fixed_views', 'test_settings'),
 )
 
 
@@ -32,6 +32,8 @@ def baselines(protocols: Sequence[Protocol]) -> list[int | None]:
 
 def _values(protocols: Sequence[Protocol], key: str) -> set[str]:
     """A run that has no test set, draws no target images or does not record an entry differs from none in that."""
+    if key == 'image_scale':  # choosing it may be part of a method
+        protocols = [own for own in protocols if 'chosen_from_the_target' not in own]
     values = [own[key] for own in protocols if key in own and (own[key] or key not in ('ap_rule', *_SPLITS))]
     if key in _SPLITS:  # the same data may lie in two places
         unused = 'path' if all('fingerprint' in split for split in values) else 'fingerprint'

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..evaluation.verdict import Verdict, judge
 from . import charts, comparing, history, pages
 
 
@@ -28,6 +29,7 @@ def render(runs: Sequence[RunSummary]) -> str:
         'report.html',
         runs=runs,
         baselines=baselines,
+        verdicts=_verdicts(runs, baselines),
         compared=any(baselines),
         classes=list(dict.fromkeys(name for run in runs for name in run.results['per_class'])),
         settings={key: [_setting(own.get(key)) for own in protocols] for protocol in protocols for key in protocol},
@@ -35,6 +37,16 @@ def render(runs: Sequence[RunSummary]) -> str:
         training=[history.panels(run.history) for run in runs],
         embeddings=[run.analysis['embedding'] and charts.scatter(run.analysis['embedding']) for run in runs],
     )
+
+
+def _verdicts(runs: Sequence[RunSummary], baselines: Sequence[RunSummary | None]) -> list[tuple[RunSummary, Verdict]]:
+    """Of the runs that are no other's baseline. A baseline counts only if it differs in nothing but the target."""
+    verdicts = []
+    for run, baseline in zip(runs, baselines, strict=True):
+        if 'sureness' in run.analysis and not any(run is own for own in baselines):
+            fair = baseline and not comparing.differing([run.protocol, baseline.protocol])
+            verdicts.append((run, judge(run.analysis, baseline.analysis if baseline and fair else None)))
+    return verdicts
 
 
 def _setting(value: Any) -> str:

@@ -113,7 +113,7 @@ def test_curves_show_what_was_logged_and_captions_agree():
 )
 def test_a_setting_that_nothing_reads_or_can_use_is_an_error(option, message, domains):
     arguments = ['--source', domains['source'], '--target', domains['target'], '--work-dir', 'run', '--iters', 1]
-    assert message in fails('adapt', *arguments, *options(NARROW), option)
+    assert message in fails('adapt', *arguments, '--preset', 'tiny', *options(NARROW), option)
 
 
 def test_a_broken_config_and_a_filter_that_leaves_nothing_are_named(domains):

@@ -10,11 +10,24 @@ from mmdet.registry import HOOKS, MODELS
 from mmengine.hooks import Hook
 from mmengine.logging import MessageHub
 from mmengine.optim import build_optim_wrapper
-from support import CLASSES, METHODS, NARROW, all_losses, batch, fails, narrow_config, narrow_model, train
+from support import (
+    CLASSES,
+    METHODS,
+    NARROW,
+    NARROW_VIT,
+    ON_VIT,
+    all_losses,
+    batch,
+    fails,
+    narrow_config,
+    narrow_model,
+    train,
+)
 
 from mmdet_da.apis import Predictor, adapt, evaluate, export, predict, recipe
 from mmdet_da.apis.configs import stock_config
 from mmdet_da.apis.runs import Run
+from mmdet_da.devices import describe
 from mmdet_da.errors import Diverged
 from mmdet_da_cli import main
 
@@ -30,7 +43,7 @@ def test_the_device_refuses_what_cuda_refuses():
         torch.nn.functional.binary_cross_entropy(own, own)
 
 
-@pytest.mark.parametrize('method', METHODS)
+@pytest.mark.parametrize('method', METHODS + ON_VIT)
 @pytest.mark.parametrize('precision', PRECISIONS)
 def test_each_method_has_the_losses_of_float32(method, precision):
     totals = []
@@ -49,11 +62,12 @@ def test_each_method_has_the_losses_of_float32(method, precision):
 
 
 @pytest.mark.parametrize('precision', PRECISIONS)
-def test_the_commands(precision, domains, capsys):
-    options = {**NARROW, 'optim_wrapper.precision': precision, 'train_dataloader.num_workers': 0}
-    results = adapt(domains['source'], domains['target'], 'run', preset='tiny', iters=4, cfg_options=options)
+@pytest.mark.parametrize(('preset', 'narrow'), [('tiny', NARROW), (None, NARROW_VIT)], ids=['tiny', 'default'])
+def test_the_commands(precision, preset, narrow, domains, capsys):
+    options = {**narrow, 'optim_wrapper.precision': precision, 'train_dataloader.num_workers': 0}
+    results = adapt(domains['source'], domains['target'], 'run', preset=preset, iters=4, cfg_options=options)
     assert results['protocol']['precision'] == precision
-    assert 'on the CPU' not in capsys.readouterr().err
+    assert f'preset {preset or "vit-base"} on {describe(torch.device("cuda"))}' in capsys.readouterr().err
     export('run', 'export')
     image = domains['test'].parent / 'images/00.png'
     on_gpu, on_cpu = (Predictor('export', precision='float32', device=device) for device in ('cuda:0', 'cpu'))
@@ -64,8 +78,8 @@ def test_the_commands(precision, domains, capsys):
 
 
 def test_the_cpu_can_be_chosen_beside_a_gpu(domains, capsys):
-    adapt(domains['source'], domains['target'], 'run', method='source-only', iters=1, device='cpu', cfg_options=NARROW)
-    assert 'preset tiny on the CPU' in capsys.readouterr().err
+    adapt(domains['source'], domains['target'], 'run', iters=1, device='cpu', cfg_options=NARROW_VIT)
+    assert 'preset vit-small on the CPU' in capsys.readouterr().err
     assert ' on cpu' in next(Path('run').glob('*/*.log')).read_text()
     assert 'There is no cuda:99' in fails('predict', 'run', domains['test'], '--out', 'out', '--device', 'cuda:99')
 
@@ -75,7 +89,7 @@ def test_a_gpu_that_torch_has_no_kernels_for(domains, monkeypatch, capsys):
     monkeypatch.setattr(torch.cuda, 'get_device_capability', lambda device=None: (3, 0))
     assert main(['doctor']) == 1
     assert 'FAULT hardware' in capsys.readouterr().out
-    adapt(domains['source'], domains['target'], 'run', method='source-only', iters=1, cfg_options=NARROW)
+    adapt(domains['source'], domains['target'], 'run', method='source-only', iters=1, cfg_options=NARROW_VIT)
     assert 'compute capability 3.0). Install a build of torch that has. Computing on the CPU' in capsys.readouterr().err
     assert 'no kernels' in fails('predict', 'run', domains['test'], '--out', 'out', '--device', 'cuda')
 

@@ -107,7 +107,7 @@ class PretendCuda(TorchDispatchMode):
                 *pytree.tree_map_only(torch.Tensor, lambda own: torch.empty(own.shape).copy_(own), args), **kwargs
             )
             return pytree.tree_map_only(torch.Tensor, lambda own: own.to(args[0].dtype), wide)
-        if name.endswith('softmax') and args[2]:  # only CUDA widens the input itself
+        if name in ('_softmax', '_log_softmax') and args[2]:  # only CUDA widens the input itself
             return operator(args[0].float(), args[1], False)
         if name.endswith('softmax_backward_data'):
             return operator(args[0], args[1], args[2], args[0].dtype).to(args[3])

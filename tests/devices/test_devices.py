@@ -5,7 +5,7 @@ from unittest.mock import Mock
 
 import pytest
 import torch
-from support import NARROW, ROOT, fails, run, write
+from support import NARROW_VIT, ROOT, fails, run, write
 
 from mmdet_da.apis import adapting
 from mmdet_da.devices import choose_device
@@ -34,7 +34,7 @@ def test_apples_gpu_is_neither_chosen_nor_accepted(domains, monkeypatch):
     assert choose_device() == torch.device('cpu')
     arguments = ['adapt', '--source', domains['source'], '--target', domains['target'], '--work-dir', 'run']
     assert "does not work on Apple's GPUs" in fails(*arguments, '--device', 'mps')
-    assert adapting.adapt(domains['source'], domains['target'], 'run', iters=1, cfg_options=NARROW)['ap50'] is None
+    assert adapting.adapt(domains['source'], domains['target'], 'run', iters=1, cfg_options=NARROW_VIT)['ap50'] is None
 
 
 @pytest.mark.parametrize(

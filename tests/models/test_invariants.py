@@ -5,13 +5,13 @@ from itertools import product
 import pytest
 import torch
 from mmdet.registry import MODELS
-from support import METHODS, all_losses, batch, in_burn_in, method_adapters, narrow_config, narrow_model
+from support import METHODS, ON_VIT, all_losses, batch, in_burn_in, method_adapters, narrow_config, narrow_model
 from torch.nn.functional import pad
 
 from mmdet_da.models import Batch, FeatureMap, Step
 from mmdet_da.models.recording import recording
 
-pytestmark = pytest.mark.parametrize('method', METHODS)
+pytestmark = pytest.mark.parametrize('method', METHODS + ON_VIT)
 
 
 def adapter_losses(model, step):
@@ -50,7 +50,7 @@ def test_padding_is_not_a_feature(method):
             batches = adapter.prepare(batches, Step()) if adapter.tap == 'image' else batches
         views.append([own.pixels.masked()[..., :160] for own in batches.values()])
     torch.testing.assert_close(views[:4], views[4:])
-    assert seen.maps or 'view' in model.adapters
+    assert seen.maps or method.startswith(('teacher', 'auto'))
 
     # What flows on is the same too.
     for adapter in seen.maps:
@@ -122,7 +122,7 @@ def test_inference_runs_only_what_the_method_keeps(method):
         'swda': {'strong', 'weak', 'context'},
         'htcn': {'strong', 'middle', 'weak', 'context'},
         'ssa-da': {'attention4', 'attention5'},
-    }[method.removesuffix('-dadain').removesuffix('+teacher')]
+    }[method.partition('@')[0].removesuffix('-dadain').removesuffix('+teacher')]
     assert {path.split('.')[0] for path in ran} == kept
     assert not any(path.startswith(('attention4.c', 'attention5.c')) for path in ran)
     assert not any(module._forward_hooks or module._forward_pre_hooks for module in model.modules())

@@ -30,9 +30,9 @@ def best_precision(device: torch.device) -> str:
     return 'bfloat16' if device.type == 'cpu' and cpu_has_bfloat16() else 'float32'
 
 
-def computing_in(precision: str, model: nn.Module) -> AbstractContextManager[Any]:
-    device = next(model.parameters()).device.type
-    return nullcontext() if precision == 'float32' else torch.autocast(device, _PRECISIONS[precision])
+def computing_in(precision: str, where: nn.Module | torch.device) -> AbstractContextManager[Any]:
+    device = where if isinstance(where, torch.device) else next(where.parameters()).device
+    return nullcontext() if precision == 'float32' else torch.autocast(device.type, _PRECISIONS[precision])
 
 
 def accelerate(model: nn.Module, precision: str | None = None) -> str:

@@ -55,7 +55,9 @@ class ResultsHook(Hook):
         loader, hub = runner.train_dataloader, runner.message_hub
         drawn = {name: loader.dataset.datasets[name] for name in loader.sampler.shares}
         test = runner.val_loop and runner.val_dataloader.dataset
-        splits = {'source': None, 'target': None, **drawn, 'test': test}
+        survey = runner.cfg.get('survey')
+        reasons = survey['reasons'] if isinstance(survey, dict) else None
+        splits = {'source': None, 'target': reasons and loader.dataset.datasets.get('target'), **drawn, 'test': test}
         results = self._results(runner, splits, loader.dataset, hub.get_info('last_ckpt'))
         results['train_seconds'] = round(hub.get_info('train_seconds'), 1)
         results.update({key: hub.get_info(key, 0) for key in ('collapsed_steps', 'skipped_steps')})
@@ -73,6 +75,7 @@ class ResultsHook(Hook):
             },
             source_images_per_step=batch_size * loader.sampler.shares.get('source', 0) // loader.sampler.round,
             **_recipe(runner.cfg),
+            **({'chosen_from_the_target': list(reasons)} if reasons else {}),
         )
         _write(results, runner.work_dir)
 
@@ -117,12 +120,13 @@ class ResultsHook(Hook):
 
 def _recipe(cfg: Config) -> dict[str, Any]:
     """What a run must share with its baseline, beside the data and the length, for its gain to be the target's."""
-    detector = cfg.model.detector
+    detector, views = cfg.model.detector, (cfg.train_dataloader.dataset.get('views') or {}).get('source')
     optimiser, parts = cfg.optim_wrapper.optimizer, adapters_without_target(cfg.model.get('adapters') or {}).values()
     return plain(
         dict(
             optimiser=f'{optimiser.type} at {optimiser.get("lr")}',
             views_and_average=sorted((dict(sorted(own.items())) for own in parts), key=repr),
+            **({'fixed_views': f'{views.count} of {views.side} px'} if views else {}),
             test_settings=detector.get('test_cfg'),
         )
     )

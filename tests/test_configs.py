@@ -11,11 +11,13 @@ import yaml
 from mmdet.models.backbones import ResNet
 from mmdet.registry import DATASETS, HOOKS, MODELS
 from mmengine.runner import Runner
-from support import ROOT, write, write_benchmarks
+from support import NARROW_VIT, ROOT, write, write_benchmarks
 
 from mmdet_da.apis import load_config
 from mmdet_da.apis.configs import parse_options
 from mmdet_da.apis.recipe import drop_pretraining
+from mmdet_da.apis.runs import Run
+from mmdet_da.apis.surveying import fit_to_target
 from mmdet_da.apis.training import quietly
 from mmdet_da.config_tree import nodes
 
@@ -55,6 +57,7 @@ def miniature(path, data, overrides=()):
         if 'num_workers' in node:
             node['num_workers'] = 0
     detector = cfg.model.detector
+    cfg.merge_from_dict(NARROW_VIT if 'vit' in detector.backbone else {})
     detector.rpn_head.anchor_generator.scales = [1, 2]
     detector.train_cfg.rcnn.sampler.num = detector.test_cfg.rpn.max_per_img = 4
     cfg.merge_from_dict({'train_cfg.max_iters': 1, 'default_hooks.checkpoint.save_last': False, 'randomness.seed': 0})
@@ -63,6 +66,7 @@ def miniature(path, data, overrides=()):
 
 
 def train_and_predict(cfg):
+    fit_to_target(cfg, Run('run'), torch.device('cpu'), {})
     with quietly():
         Runner.from_cfg(cfg).train()
     return json.loads(Path('run/results.json').read_text())
@@ -77,7 +81,9 @@ def test_names_follow_the_scheme_and_the_index_lists_every_config():
     ]
     assert {model['Name']: ROOT / model['Config'] for model in indexed} == BY_NAME
     for path in LEAVES:
-        assert re.fullmatch(r'[a-z-]+_faster-rcnn_(vgg16|r101|r50-fpn|r18)_(demo|[a-z0-9]+-to-[a-z]+)', path.stem)
+        assert re.fullmatch(
+            r'[a-z-]+_faster-rcnn_(vgg16|r101|r50-fpn|r18|vit-small|vit-base)_(demo|[a-z0-9]+-to-[a-z]+)', path.stem
+        )
         assert (path.parent / 'README.md').is_file()
 
 
@@ -99,6 +105,7 @@ def test_each_config_builds_and_differs_from_its_baseline_only_in_the_adaptation
         for key in (
             'method',
             'custom_hooks',
+            'survey',
             *(['train_dataloader', 'val_dataloader', 'test_dataloader'] * (method == 'oracle')),
         ):
             own.pop(key, None)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import NARROW, ROOT, free_port, options, run, write, write_coco, write_yolo
+from support import NARROW, NARROW_VIT, ROOT, free_port, options, run, write, write_coco, write_yolo
 
 from mmdet_da.apis import load_config, recipe
 from mmdet_da.apis.runs import Run
@@ -27,9 +27,9 @@ def reader(tmp_path, monkeypatch):
     compose = recipe.compose
 
     def brief(preset, method, classes, stock, iters, seed):
-        cfg = compose('tiny', method, classes, stock, 2, seed)
+        cfg = compose('vit-small' if 'vit' in preset else 'tiny', method, classes, stock, 2, seed)
         recipe.drop_pretraining(cfg.model)
-        cfg.merge_from_dict({} if stock else NARROW)
+        cfg.merge_from_dict({} if stock else NARROW_VIT if 'vit' in preset else NARROW)
         return cfg
 
     monkeypatch.setattr(recipe, 'compose', brief)
@@ -73,7 +73,7 @@ def test_readme(reader):
 def test_own_data_and_deployment(reader):
     reader('docs/own-data.md', 'docs/deployment.md')
     assert Path('comparison.html').is_file()
-    assert 'mmdet_da' not in Path('exported/config.py').read_text()
+    assert Path('exported/config.py').read_text().startswith('# Needs the package mmdet_da')
 
 
 def test_configs(reader):

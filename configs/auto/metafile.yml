@@ -20,3 +20,9 @@ Models:
 - Name: auto_faster-rcnn_r101_voc-to-watercolor
   In Collection: Auto
   Config: configs/auto/auto_faster-rcnn_r101_voc-to-watercolor.py
+- Name: auto_faster-rcnn_vit-small_cityscapes-to-foggy
+  In Collection: Auto
+  Config: configs/auto/auto_faster-rcnn_vit-small_cityscapes-to-foggy.py
+- Name: auto_faster-rcnn_vit-base_cityscapes-to-foggy
+  In Collection: Auto
+  Config: configs/auto/auto_faster-rcnn_vit-base_cityscapes-to-foggy.py

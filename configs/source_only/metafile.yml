@@ -23,3 +23,9 @@ Models:
 - Name: source-only_faster-rcnn_r50-fpn_cityscapes-to-foggy
   In Collection: Source-only
   Config: configs/source_only/source-only_faster-rcnn_r50-fpn_cityscapes-to-foggy.py
+- Name: source-only_faster-rcnn_vit-small_cityscapes-to-foggy
+  In Collection: Source-only
+  Config: configs/source_only/source-only_faster-rcnn_vit-small_cityscapes-to-foggy.py
+- Name: source-only_faster-rcnn_vit-base_cityscapes-to-foggy
+  In Collection: Source-only
+  Config: configs/source_only/source-only_faster-rcnn_vit-base_cityscapes-to-foggy.py

@@ -1,12 +1,13 @@
 """What can be measured of a run without target labels."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from mmdet.registry import DATASETS
 from mmengine.registry import DefaultScope
+from torch import Tensor
 from torch.nn.functional import interpolate
 
 from ..config_tree import first
@@ -14,7 +15,8 @@ from ..datasets.decoding import decode
 from ..engine.acceleration import computing_in
 from ..errors import InputError
 from ..evaluation.domain_distance import embed, proxy_a_distance
-from ..evaluation.stability import choose_threshold, stability, sureness
+from ..evaluation.resemblance import describe, resemblance
+from ..evaluation.stability import chances_of, choose_threshold, stability, sureness
 from ..models import FeatureMap, Geometry
 from ..models.detectors.passes import valid_sizes
 from ..structures import SOURCE, TARGET, Detections, Stream
@@ -23,34 +25,45 @@ from .predictor import Predictor
 from .training import quietly
 
 _MEASURED, _SHOWN = 64, 4  # images of each domain
-_LARGE, _FEWER = 1024, 16  # a CPU measures fewer of a long side over this
+_LARGE, _FEWEST = 640, 16  # beyond this long side a CPU measures as many pixels, in fewer images
 _COUNTED = 2000  # source images whose objects are counted
 _CONFIDENT = 0.5
 _ZOOM = 0.8
 
 
+class _Seen(NamedTuple):
+    found: Detections
+    trunk: np.ndarray
+    """The backbone's last map, (C, H, W)."""
+    heat_maps: dict[str, np.ndarray]
+    described: Tensor | None
+    """By a frozen ViT, if the backbone has one: a source image's true boxes, or a target image's detections."""
+
+
 def analyse(predictor: Predictor) -> dict[str, Any]:
     """Returns what ``analysis.json`` holds. A run with no source has None for what compares the domains."""
-    paths, objects = _data(predictor)
-    features: dict[str, list[np.ndarray]] = {stream.name: [] for stream in paths}
-    counts = dict.fromkeys(features, 0)
+    records, objects = _data(predictor)
+    features: dict[Stream, list[np.ndarray]] = {stream: [] for stream in records}
+    described: dict[Stream, list[Tensor]] = {SOURCE: [], TARGET: []}
+    counts = {stream.name: 0 for stream in records}
     shown, views = [], []
-    for number, own_paths in enumerate(zip(*paths.values(), strict=False)):
-        for stream, path in zip(paths, own_paths, strict=True):
-            found, trunk, heat_maps = _look(predictor, path, stream)
-            features[stream.name].append(trunk.mean((1, 2)))
-            counts[stream.name] += len(found.above(_CONFIDENT))
-        views.append((found, _other_view(predictor, path)))  # of the target, which came last
+    for number, own_records in enumerate(zip(*records.values(), strict=False)):
+        for stream, record in zip(records, own_records, strict=True):
+            seen = _look(predictor, record, stream)
+            features[stream].append(seen.trunk.mean((1, 2)))
+            described[stream] += [] if seen.described is None else [seen.described]
+            counts[stream.name] += len(seen.found.above(_CONFIDENT))
+        path = Path(record['img_path'])  # of the target, which came last
+        views.append((seen.found, _other_view(predictor, path)))
         if number < _SHOWN:
-            image = decode(path)
-            maps = {name: pictures.data_uri(pictures.heat(image, own)) for name, own in heat_maps.items()}
-            picture = pictures.data_uri(pictures.draw(image, found.above(_CONFIDENT).named(predictor.classes), 480))
-            shown.append(dict(name=path.name, picture=picture, maps=maps))
-    both = [np.stack(own) for own in features.values()] if SOURCE in paths else None
+            shown.append(_pictures(path, seen, predictor.classes))
+    both = [np.stack(own) for own in features.values()] if SOURCE in records else None
+    chances = [chances_of(*own) for own in views]
     return dict(
         measured=len(views),
         stability=stability(views, objects),
         sureness=sureness(views),
+        resemblance=resemblance(described[TARGET], chances, described[SOURCE]) if described[SOURCE] else None,
         threshold=choose_threshold(views),
         distance=both and proxy_a_distance(*both),
         embedding=both and embed(*both),
@@ -59,14 +72,7 @@ def analyse(predictor: Predictor) -> dict[str, Any]:
     )
 
 
-def stability_of(predictor: Predictor) -> float:
-    """The label-free score alone."""
-    paths, objects = _data(predictor)
-    views = [(predictor.detect(predictor.load(path))[0], _other_view(predictor, path)) for path in paths[TARGET]]
-    return stability(views, objects)
-
-
-def _data(predictor: Predictor) -> tuple[dict[Stream, list[Path]], list[float | None]]:
+def _data(predictor: Predictor) -> tuple[dict[Stream, list[dict[str, Any]]], list[float | None]]:
     """Images of each domain, the same for every run on that data, and the objects per source image by class."""
     configs = predictor.cfg.train_dataloader.dataset
     if not configs.get('target'):
@@ -78,33 +84,47 @@ def _data(predictor: Predictor) -> tuple[dict[Stream, list[Path]], list[float | 
                 dataset = DATASETS.build(configs[stream.name])
             indices = np.random.default_rng(0).permutation(len(dataset))[:count]
             records[stream] = [dataset.get_data_info(index) for index in indices.tolist()]
-    is_slow = predictor.device.type == 'cpu' and max(first(predictor.cfg.test_dataloader, 'scale') or [0]) > _LARGE
-    count = _FEWER if is_slow else _MEASURED
-    paths = {stream: [Path(record['img_path']) for record in own[:count]] for stream, own in records.items()}
+    size = max(_LARGE, *first(predictor.cfg.test_dataloader, 'scale') or [0])
+    count = max(_MEASURED * _LARGE**2 // size**2, _FEWEST) if predictor.device.type == 'cpu' else _MEASURED
+    measured = {stream: own[:count] for stream, own in records.items()}
     if SOURCE not in records:
-        return paths, [None] * len(predictor.classes)
-    labels = [box['bbox_label'] for record in records[SOURCE] for box in record['instances'] if not box['ignore_flag']]
-    return paths, (np.bincount(labels, minlength=len(predictor.classes)) / len(records[SOURCE])).tolist()
+        return measured, [None] * len(predictor.classes)
+    labels = [box['bbox_label'] for record in records[SOURCE] for box in _objects(record)]
+    return measured, (np.bincount(labels, minlength=len(predictor.classes)) / len(records[SOURCE])).tolist()
+
+
+def _objects(record: dict[str, Any]) -> list[dict[str, Any]]:
+    return [box for box in record['instances'] if not box['ignore_flag']]
 
 
 @torch.inference_mode()
-def _look(predictor: Predictor, path: Path, stream: Stream) -> tuple[Detections, np.ndarray, dict[str, np.ndarray]]:
-    """Returns an image's detections, the backbone's last map (C, H, W), and each adapter's heat map (H, W)."""
-    model, loaded = predictor.model, predictor.load(path)
+def _look(predictor: Predictor, record: dict[str, Any], stream: Stream) -> _Seen:
+    model, loaded = predictor.model, predictor.load(record['img_path'])
     loaded['data_samples'][0].set_metainfo(dict(stream=stream))  # only the target's colours are matched
-    ready = model.data_preprocessor(loaded)
+    ready, frozen = model.data_preprocessor(loaded), getattr(model.detector.backbone, 'frozen_tokens', None)
     with computing_in(predictor.precision, model):
         inference_pass = model.inference_pass(ready['inputs'], ready['data_samples'])
         (sample,) = inference_pass.predict(ready['data_samples'], rescale=True, grow=model.caps_grow)
         maps = {name: own.heat_map(inference_pass.step) for name, own in model.adapters.items() if own.at_inference}
-    trunk = inference_pass.trunks[stream.domain][-1]
+        tokens, stride = frozen(inference_pass.batch.images) if frozen else (None, 1)
+    found, trunk, described = Detections.of(sample.pred_instances), inference_pass.trunks[stream.domain][-1], None
+    if tokens is not None:
+        boxes = np.reshape([box['bbox'] for box in _objects(record)], (-1, 4)) if stream.labelled else found.boxes
+        described = describe(tokens[0], boxes * np.tile(sample.scale_factor, 2) / stride)
 
     def cropped(feature: FeatureMap) -> np.ndarray:
         ((height, width),) = feature.sizes
         return feature.values[0, :, :height, :width].float().cpu().numpy()
 
     trunk_map = cropped(FeatureMap(trunk, valid_sizes(trunk, inference_pass.batch)))
-    return Detections.of(sample.pred_instances), trunk_map, {name: cropped(own)[0] for name, own in maps.items() if own}
+    return _Seen(found, trunk_map, {name: cropped(own)[0] for name, own in maps.items() if own}, described)
+
+
+def _pictures(path: Path, seen: _Seen, classes: list[str]) -> dict[str, Any]:
+    image = decode(path)
+    maps = {name: pictures.data_uri(pictures.heat(image, own)) for name, own in seen.heat_maps.items()}
+    picture = pictures.data_uri(pictures.draw(image, seen.found.above(_CONFIDENT).named(classes), 480))
+    return dict(name=path.name, picture=picture, maps=maps)
 
 
 def _other_view(predictor: Predictor, path: Path) -> Detections:

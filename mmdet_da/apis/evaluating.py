@@ -63,7 +63,7 @@ def evaluate(
     read = {path: _read(path, predictor.classes, aliases) for path in paths}
     with keeping_freed_memory():
         sets = {
-            path: (own, Scores(_scenes(predictor, own), predictor.classes, threshold)) for path, own in read.items()
+            path: (own, Scores(scenes_of(predictor, own), predictor.classes, threshold)) for path, own in read.items()
         }
     for path, (images, scores) in zip(dumps, sets.values(), strict=False):
         write_text(path, _coco_results(images, scores.scenes))
@@ -82,7 +82,8 @@ def _read(path: str, classes: list[str], aliases: class_names.Aliases) -> ImageS
     return images
 
 
-def _scenes(predictor: Predictor, images: ImageSet) -> list[Scene]:
+def scenes_of(predictor: Predictor, images: ImageSet) -> list[Scene]:
+    """Each image's detections beside its labels."""
     scenes, outcomes = [], predictor.outcomes(map(images.path, range(len(images))))
     for index, found in enumerate(tqdm(outcomes, total=len(images), unit='image', disable=None, leave=False)):
         if isinstance(found, InputError):

@@ -25,7 +25,7 @@ from .runs import Run
 
 _SIZES = 64, 4096  # what a user may ask for
 _SUITS = 0.14  # if the small objects are this share of the long side, they get the preset's own image size
-_LEAST, _MOST = 2 / 3, 8 / 3  # of the preset's size
+_LEAST, _MOST = 2 / 3, 2  # of the preset's size
 _PROBED = 20, 300  # the sizes that the source's usual object is shown at, in pixels
 _PROBES, _WINDOWS = 96, 24  # views to match with, and of each domain as it is
 _SMALLER, _CLOSER = 0.7, 3.0  # objects of under this ratio are looked at again, at most so many times as close

@@ -42,7 +42,7 @@ def sureness(pairs: Pairs) -> float:
 def choose_threshold(pairs: Pairs) -> float:
     """The score of the best F1, if each detection is right with the chance that its two scores' product gives."""
     scores = np.concatenate([first.scores for first, _ in pairs])
-    chances = np.concatenate([_chances(*views) for views in pairs])
+    chances = np.concatenate([chances_of(*views) for views in pairs])
     kept = scores >= _THRESHOLDS[:, None]
     if not (kept @ chances).any():
         return USUAL_THRESHOLD
@@ -51,12 +51,13 @@ def choose_threshold(pairs: Pairs) -> float:
     return float(best[len(best) // 2])
 
 
-def _chances(first: Detections, second: Detections) -> np.ndarray:
+def chances_of(first: Detections, second: Detections) -> np.ndarray:
+    """Each of the first view's scores, times that of its match in the second."""
     same = (bbox_overlaps(first.boxes, second.boxes) > 0.5) & (first.labels[:, None] == second.labels)
     return first.scores * (same * second.scores).max(1, initial=0)
 
 
 def _sums(pairs: Pairs) -> tuple[float, float]:
     """What the views agree on, and what they claim."""
-    agreed = sum(_chances(*views).sum() for views in pairs)
+    agreed = sum(chances_of(*views).sum() for views in pairs)
     return float(agreed), float(sum(view.scores.sum() / 2 for views in pairs for view in views))

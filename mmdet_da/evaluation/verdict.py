@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 _LOST = 25  # sureness below which a detector has failed
+_ALIEN = 35  # resemblance below which it has found other things than the source's
 _CLEAR = 5  # points by which it must differ from the baseline's
 
 _TRY = (
@@ -23,6 +24,9 @@ def judge(run: Mapping[str, Any], baseline: Mapping[str, Any] | None) -> Verdict
     sure = f'Its sureness on the target is {run["sureness"]:.0f} of 100'
     if run['sureness'] < _LOST:
         return Verdict('failed', f'{sure}: it finds little, or other things in each view of an image.', _TRY)
+    if (alike := run.get('resemblance')) is not None and alike < _ALIEN:
+        reason = f"What it finds does not look like the source's objects: their resemblance is {alike:.0f} of 100."
+        return Verdict('failed', reason, _TRY)
     if baseline is None or 'sureness' not in baseline:
         reason = f'{sure}, so it finds objects there, but there is no baseline to set it against.'
         return Verdict('unclear', reason, 'Look at its detections. --baseline measures what the target has added.')

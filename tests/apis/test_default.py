@@ -58,6 +58,7 @@ def test_the_run_says_what_it_chose_and_how_it_went(default):
     assert results['verdict'] == 'failed'  # four steps on a random ViT
     assert page.index('run: failed.') < page.index('<table')
     assert 'not directly comparable' not in page
+    assert -100 < json.loads((default / 'analysis.json').read_bytes())['resemblance'] < 100
 
 
 def test_the_baseline_has_the_usual_views_and_nothing_of_the_target(default, domains):
@@ -112,8 +113,8 @@ def test_small_turned_grey_objects_get_such_views_and_larger_images(domains, mea
         measured(ratio)
         brief(domains, name, iters=1)
     assert "objects seem 0.10 times the source's" in capsys.readouterr().err
-    # Small objects are 26 of 96 pixels: 384 × sqrt(0.14 / 0.27) is 276, and for a tenth of that size 874.
-    assert [Run(name).results()['protocol']['image_scale'] for name in ('same', 'small')] == [[288, 288], [864, 864]]
+    # Small objects are 26 of 96 pixels: 384 × sqrt(0.14 / 0.27) is 276, and a tenth of that size gets the most.
+    assert [Run(name).results()['protocol']['image_scale'] for name in ('same', 'small')] == [[288, 288], [768, 768]]
     assert views('small').zoom[0] < 0.1 < 0.4 < views('same').zoom[0]
     assert (views('same').rotation, views('same').looks.grey, views('same').looks.haze) == (0.7, 0.5, 0.02)
 

@@ -1,55 +1,86 @@
-"""How well the label-free score ranks the runs that ``accuracy.py`` has made, and their checkpoints.
+"""Checks what ``adapt`` concludes without target labels against those labels, for the runs of ``accuracy.py``.
 
-Runs with ``--cfg-options default_hooks.checkpoint.max_keep_ckpts=-1`` have all ten checkpoints to choose from.
+The first table has each run on its own target, judged against the baseline of its seed. A baseline knows no target, so
+in the second it meets other domains too, most of them hopeless.
 """
 
 import argparse
 import json
 from pathlib import Path
-from statistics import fmean
+from typing import Any
 
+import numpy as np
 from harness import heading, row
-from mmengine.runner import Runner
-from scipy.stats import spearmanr
 
 from mmdet_da.apis import Predictor
-from mmdet_da.apis.analysing import stability_of
-from mmdet_da.apis.recipe import drop_pretraining
+from mmdet_da.apis.analysing import analyse
+from mmdet_da.apis.evaluating import scenes_of
 from mmdet_da.apis.runs import Run
-from mmdet_da.apis.training import quietly
+from mmdet_da.datasets import class_names, read_labelled
+from mmdet_da.evaluation.scores import Scores
+from mmdet_da.evaluation.verdict import judge
+
+BASELINE = 'source-only-strong'
 
 
-def scores(run: Run, checkpoint: Path) -> tuple[float, float]:
-    """The label-free score and the true AP50. They are kept beside the checkpoint."""
-    kept, analysis = checkpoint.with_suffix('.json'), json.loads((run.folder / 'analysis.json').read_bytes())
-    if checkpoint == run.checkpoint() and 'stability' in analysis:
-        return analysis['stability'], run.results()['ap50']
-    if not kept.is_file():
-        true = run.results()['ap50']
-        if checkpoint != run.checkpoint():
-            cfg = run.config()
-            drop_pretraining(cfg.model)
-            cfg.update(load_from=str(checkpoint), work_dir=str(run.folder / 'test'))
-            true = next(value for key, value in Runner.from_cfg(cfg).test().items() if key.endswith('/ap50'))
-        kept.write_text(json.dumps([stability_of(Predictor(run.folder, checkpoint)), true]))
-    return tuple(json.loads(kept.read_bytes()))
+def scores(predictor: Predictor, domain: Path, *thresholds: float) -> list[dict[str, Any]]:
+    """At each threshold. A domain with none of the detector's classes has an AP of 0."""
+    path = str(domain / 'test.json')
+    images = read_labelled(path, 'test')
+    if not set(images.classes) & set(predictor.classes):
+        return [dict(ap50=0.0)]
+    kept = class_names.with_classes(images, path, predictor.classes, {})
+    scenes = scenes_of(predictor, kept)
+    return [Scores(scenes, predictor.classes, threshold).figures for threshold in thresholds]
+
+
+def f1(figures: dict[str, Any]) -> float:
+    return 200 * figures['precision'] * figures['recall'] / max(figures['precision'] + figures['recall'], 1e-9)
+
+
+def domain(run: Run, stream: str) -> Path:
+    return Path(run.config().train_dataloader.dataset[stream].path[0]).parent
+
+
+def analysis(run: Run) -> dict[str, Any] | None:
+    path = run.folder / 'analysis.json'
+    return json.loads(path.read_bytes()) if path.is_file() else None
+
+
+def own_target(run: Run) -> None:
+    predictor, measured = Predictor(run.folder), analysis(run) or {}
+    own, usual, *others = scores(predictor, domain(run, 'target'), predictor.threshold, 0.3, *np.arange(1, 20) / 20)
+    baseline = run.folder.with_name(f'{BASELINE}-{run.folder.name.rpartition("-")[2]}')
+    verdict = judge(measured, None if baseline == run.folder else analysis(Run(baseline))).verdict
+    false = ['–' if (count := each['false_per_empty_image']) is None else f'{count:.2f}' for each in (own, usual)]
+    figures = own['ap50'], f1(own), max(map(f1, others)), scores(predictor, domain(run, 'source'), 0.3)[0]['ap50']
+    row(run.folder.parent.name, run.folder.name, verdict, own['threshold'], *false, *(f'{x:.1f}' for x in figures))
+
+
+def other_target(run: Run, target: Path) -> None:
+    predictor = Predictor(run.folder)
+    predictor.cfg.train_dataloader.dataset.target.path = [str(target / 'train')]
+    measured = analyse(predictor)
+    figures = scores(predictor, target, 0.3)[0]['ap50'], measured['sureness'], measured['resemblance']
+    shown = ('–' if value is None else f'{value:.0f}' for value in figures)
+    row(domain(run, 'source').name, target.name, *shown, judge(measured, None).verdict)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument('tasks', nargs='+', type=Path, help='folders of runs, one per task')
-    heading('Task', 'Runs', 'Spearman', 'With all checkpoints', 'Spearman', 'AP50 of the last', 'Of the most stable')
-    for task in parser.parse_args().tasks:
-        runs = [Run(path.parent) for path in sorted(task.glob('*/results.json')) if 'oracle' not in path.parent.name]
-        last = [scores(run, run.checkpoint()) for run in runs]
-        each = [[scores(run, path) for path in run.folder.glob('iter_*.pth')] for run in runs]
-        every = [pair for own in each for pair in own]
-        correlations = [f'{spearmanr(*zip(*pairs, strict=True))[0]:.2f}' for pairs in (last, every)]
-        choices = [(own_last[1], max(own)[1]) for own_last, own in zip(last, each, strict=True) if len(own) > 2]
-        means = [f'{fmean(column):.1f}' for column in zip(*choices, strict=True)] or ['–', '–']
-        row(task.name, len(last), correlations[0], len(every), correlations[1], *means)
+    parser.add_argument('work_dir', type=Path)
+    parser.add_argument('--others', nargs='*', type=Path, default=[], help="domains for seed 0's baselines to meet")
+    args = parser.parse_args()
+    runs = [Run(path.parent) for path in sorted(args.work_dir.glob('*/*/results.json'))]
+    heading('Task', 'Run', 'Verdict', 'Threshold', 'False', 'At 0.3', 'AP50', 'F1', 'Best F1', 'Source AP50')
+    for run in runs:
+        own_target(run)
+    heading('Source', 'Target', 'AP50', 'Sureness', 'Resemblance', 'Verdict')
+    for source, run in {domain(own, 'source'): own for own in runs if own.folder.name == f'{BASELINE}-0'}.items():
+        for target in args.others:
+            if target.absolute() != source:
+                other_target(run, target)
 
 
 if __name__ == '__main__':
-    with quietly():
-        main()
+    main()

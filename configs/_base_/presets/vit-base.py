@@ -1,15 +1,14 @@
-# The default on a GPU: DINOv2-B, on larger images and views that never come twice, 8 + 8 in a step.
+# The default on a GPU: DINOv2-B on larger images, and 8 + 8 views in a step.
 _base_ = [
     '../detectors/faster-rcnn_vit-base.py',
-    '../datasets/fixed-views.py',
+    '../datasets/loaders.py',
+    '../views/vit-base.py',
     '../schedules/adamw-vit.py',
     '../runtime.py',
 ]
 
 model = dict(_delete_=True, type='DomainAdaptiveDetector', detector=_base_.model)
-train_dataloader = dict(
-    batch_size=16, dataset=dict(views=dict(source=dict(count=20000, side=448), target=dict(count=20000, side=448)))
-)
+train_dataloader = dict(batch_size=16, dataset=dict(views=_base_.pop('views')))
 val_evaluator = test_evaluator = dict(rule='coco')
 
 for dataset in (

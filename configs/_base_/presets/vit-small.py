@@ -1,15 +1,14 @@
-# The default on a CPU: DINOv2-S, which sees each of 900 views once, and 2 + 2 views in a step.
+# The default on a CPU: DINOv2-S, which sees each view once, and 2 + 2 views in a step.
 _base_ = [
     '../detectors/faster-rcnn_vit-small.py',
-    '../datasets/fixed-views.py',
+    '../datasets/loaders.py',
+    '../views/vit-small.py',
     '../schedules/adamw-vit.py',
     '../runtime.py',
 ]
 
 model = dict(_delete_=True, type='DomainAdaptiveDetector', detector=_base_.model)
-train_dataloader = dict(
-    batch_size=4, dataset=dict(views=dict(source=dict(count=900, side=320), target=dict(count=200, side=320)))
-)
+train_dataloader = dict(batch_size=4, dataset=dict(views=_base_.pop('views')))
 val_evaluator = test_evaluator = dict(rule='coco')
 
 for dataset in (

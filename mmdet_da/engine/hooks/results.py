@@ -53,11 +53,11 @@ class ResultsHook(Hook):
     @master_only
     def after_train(self, runner: Runner) -> None:
         loader, hub = runner.train_dataloader, runner.message_hub
-        drawn = {name: loader.dataset.datasets[name] for name in loader.sampler.shares}
         test = runner.val_loop and runner.val_dataloader.dataset
         survey = runner.cfg.get('survey')
         reasons = survey['reasons'] if isinstance(survey, dict) else None
-        splits = {'source': None, 'target': reasons and loader.dataset.datasets.get('target'), **drawn, 'test': test}
+        used = {name: loader.dataset.datasets[name] for name in (*loader.sampler.shares, *['target'] * bool(reasons))}
+        splits = {'source': None, 'target': None, **used, 'test': test}
         results = self._results(runner, splits, loader.dataset, hub.get_info('last_ckpt'))
         results['train_seconds'] = round(hub.get_info('train_seconds'), 1)
         results.update({key: hub.get_info(key, 0) for key in ('collapsed_steps', 'skipped_steps')})
@@ -70,7 +70,7 @@ class ResultsHook(Hook):
             precision=getattr(runner.optim_wrapper, 'precision', None),
             test_images_trained_on={
                 name: len(shared_images(stream.images, test.images))
-                for name, stream in drawn.items()
+                for name, stream in used.items()
                 if isinstance(stream, DomainDataset) and isinstance(test, DomainDataset)
             },
             source_images_per_step=batch_size * loader.sampler.shares.get('source', 0) // loader.sampler.round,

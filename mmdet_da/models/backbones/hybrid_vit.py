@@ -10,7 +10,7 @@ from mmengine.model import BaseModule
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
-from .frozen_vit import FrozenViT
+from .frozen_vit import STRIDE, FrozenViT
 
 
 @MODELS.register_module()
@@ -62,6 +62,10 @@ class HybridViT(BaseModule):
             detail = detail.repeat(len(middle) // len(detail), 1, 1, 1)
         fine = detail + interpolate(middle, detail.shape[2:], mode='bilinear')
         return fine + self.refine(fine), middle, self.stride32(middle)
+
+    def frozen_tokens(self, images: Tensor) -> tuple[Tensor, int]:
+        """The map of the ViT's last block, which no training has shaped, and its stride."""
+        return self.vit(images).chunk(len(self.vit.blocks), 1)[-1], STRIDE
 
     def frozen_weights(self) -> dict[str, Tensor]:
         """What a state dict needs besides this module's own, to load with no download."""

@@ -1,0 +1,4 @@
+_base_ = ['../_base_/benchmarks/cityscapes-to-foggy_vit-small.py', '../_base_/methods/vit/auto.py']
+
+model = dict(adapters=_base_.pop('adapters'))
+train_dataloader = dict(batch_size=2, sampler=dict(ratio=(1, 0)))

@@ -46,6 +46,12 @@ def adapters_without_target(adapters: Mapping[str, Any]) -> dict[str, Any]:
     return {name: config for name, config in left.items() if config}
 
 
+def without_stand_ins(adapters: Mapping[str, Any]) -> dict[str, Any]:
+    """Drops an adapter that is only another's stand-in in the baseline, as an average is a teacher's."""
+    stand_ins = adapters_without_target({name: own for name, own in adapters.items() if needs_target({name: own})})
+    return {name: own for name, own in adapters.items() if own not in stand_ins.values() or name in stand_ins}
+
+
 def hooks_without_target(hooks: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
     return [hook for hook in hooks if not getattr(HOOKS.get(hook['type']), 'needs_target', False)]
 

@@ -12,7 +12,7 @@ from mmengine.config import Config
 from ..config_tree import nodes
 from ..datasets.samplers import shares_of
 from ..errors import InputError
-from ..methods import adapters_without_target, combine, hooks_without_target, needs_target
+from ..methods import adapters_without_target, combine, hooks_without_target, needs_target, without_stand_ins
 from ..upstream.config_text import LiteralConfig
 from .configs import CONFIGS, imports_of, load_config, shipped
 
@@ -52,7 +52,7 @@ def compose(
     kinds = ['sgd' if cfg.optim_wrapper.optimizer.type == 'SGD' else 'adamw', preset, *['vit'] * has_fixed_views(cfg)]
     names = [method] if Path(method).is_file() else [name.strip() for name in method.split('+')]
     recipe = combine([_method(name, kinds) for name in names])
-    cfg.model.adapters = recipe.pop('adapters')
+    cfg.model.adapters = without_stand_ins(recipe.pop('adapters'))
     _take_imports(cfg, recipe)
     cfg.merge_from_dict(recipe)
     if not needs_target(cfg.model.adapters):

@@ -19,6 +19,7 @@ from .looks import LOOKS, restyled
 
 _WHOLE, _GONE = 0.4, 0.1  # with less of its box in view than the first, an object is ignored; than the second, gone
 _THINNEST = 4  # pixels; a thinner object is ignored
+_MOST_EMPTY = 0.2  # the share of views that images without an object may take
 _MOST_ACROSS = 6  # tiles
 _KEPT_BYTES = 2**29
 
@@ -178,4 +179,7 @@ def _repeat_factors(images: ImageSet) -> np.ndarray:
     holders, labels = np.unique(np.stack([images.images[counted], images.labels[counted]]), axis=1)
     factors = np.ones(len(images))
     np.maximum.at(factors, holders, np.sqrt(len(images) / np.bincount(labels)[labels]))
+    empty = np.bincount(holders, minlength=len(images)) == 0
+    if 0 < empty.sum() < len(images):
+        factors[empty] = min(_MOST_EMPTY / (1 - _MOST_EMPTY) * factors[~empty].sum() / empty.sum(), 1)
     return factors

@@ -31,8 +31,8 @@ def _flat(image: np.ndarray, rng: Generator) -> np.ndarray:
 
 def _haze(image: np.ndarray, rng: Generator) -> np.ndarray:
     """Blends towards an even light, more in some parts than in others."""
-    clear = rng.uniform(0.15, 0.6) * rng.uniform(0.5, 1.5, (3, 2)).astype(np.float32)
-    clear = cv2.resize(clear, image.shape[1::-1])[..., None]
+    corners = rng.uniform(0.15, 0.6) * rng.uniform(0.5, 1.5, (3, 2)).astype(np.float32)
+    clear = cv2.resize(corners, image.shape[1::-1])[..., None]
     return image * clear + np.float32(rng.uniform(130, 230)) * (1 - clear)
 
 

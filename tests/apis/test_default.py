@@ -147,3 +147,8 @@ def test_a_config_is_surveyed_by_the_training_script_too(domains):
     narrow_config('auto@vit-small', 1, domains).dump('mine.py')
     done = run(sys.executable, ROOT / 'tools/train.py', 'mine.py', '--work-dir', 'run', '--device', 'cpu')
     assert Run('run').results()['protocol']['chosen_from_the_target'][0] in done.stderr
+
+
+def test_a_teacher_that_joins_auto_takes_the_place_of_its_average():
+    cfg = narrow_config('auto+teacher@vit-small')
+    assert (list(cfg.model.adapters), cfg.survey) == (['teacher'], True)

@@ -24,7 +24,9 @@ def ellipses(folder, labels, crowd=0):
         ImageDraw.Draw(picture).ellipse((box[0], box[1], box[0] + 39, box[1] + 23), 'white')
         save(picture, folder / f'{number}.png')
         images.append(dict(id=number, file_name=f'{number}.png', width=120, height=90))
-        annotations.append(dict(id=number + 1, image_id=number, category_id=label, bbox=box, iscrowd=crowd * number))
+        annotations.append(
+            dict(id=number + 1, image_id=number, category_id=label, bbox=box, iscrowd=min(crowd, number))
+        )
     categories = [dict(id=label, name=str(label)) for label in sorted(set(labels))]
     path = write(folder / 'a.json', json.dumps(dict(images=images, annotations=annotations, categories=categories)))
     classes = [own['name'] for own in categories]
@@ -63,9 +65,14 @@ def test_a_rare_class_is_drawn_more_often(tmp_path):
     assert sum(labels) == pytest.approx(100 * 4 / (16 + 4), abs=1)  # its image counts sqrt(16) times
 
 
+def test_images_with_no_object_get_a_fifth_of_the_views_at_most(tmp_path):
+    views = FixedViews(ellipses(tmp_path, [0] * 30, crowd=1), 100, 64)
+    assert sum(len(views[index]['data_samples'].gt_instances) for index in range(100)) == pytest.approx(80, abs=1)
+
+
 def test_a_crowd_stays_ignored(tmp_path):
-    views = FixedViews(ellipses(tmp_path, [0, 0], crowd=1), 2, 64)
-    samples = [views[index]['data_samples'] for index in range(2)]
+    views = FixedViews(ellipses(tmp_path, [0, 0], crowd=1), 10, 64)
+    samples = [views[index]['data_samples'] for index in range(10)]
     assert {(len(own.gt_instances), len(own.ignored_instances)) for own in samples} == {(1, 0), (0, 1)}
 
 

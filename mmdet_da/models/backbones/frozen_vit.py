@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from hashlib import sha256
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -38,9 +38,9 @@ class FrozenViT:
         if not timm.is_model(model):
             raise InputError(f'timm has no model named {model!r}.')
         with seeded(0), torch.device('meta' if weights else 'cpu'):
-            self._vit: Any = timm.create_model(model, dynamic_img_size=True, num_classes=0, **settings)
+            self._vit = cast(Any, timm.create_model(model, dynamic_img_size=True, num_classes=0, **settings))
         self.weights, self.blocks, self.room = weights, list(blocks), cache_gib * 2**30
-        self.channels = self._vit.embed_dim * len(blocks)
+        self.channels: int = self._vit.embed_dim * len(blocks)
         self.cache: dict[bytes, Tensor] = {}
         self._latest: dict[bytes, Tensor] = {}  # a teacher's, which its student is about to ask for
 

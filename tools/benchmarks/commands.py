@@ -14,6 +14,7 @@ from typing import Any
 from PIL import Image
 
 BOXES_PER_IMAGE = 10
+CLASSES = ['car', 'bus', 'van']  # of one class an untrained detector is half sure, so every image would seem crowded
 STOCK_PREDICT = """
 import sys, mmdet_da
 from mmdet.apis import DetInferencer
@@ -26,11 +27,12 @@ def write_set(folder: Path, format: str, count: int, size: tuple[int, int] = (64
     for name in ('images', 'labels'):
         (folder / name).mkdir(parents=True)
     width, height = size
-    corners = [(50 * index + 1, 40 * index + 1) for index in range(BOXES_PER_IMAGE)]
-    yolo = '\n'.join(f'0 {(x + 20) / width} {(y + 20) / height} {40 / width} {40 / height}' for x, y in corners)
+    corners = [(index % len(CLASSES), 50 * index + 1, 40 * index + 1) for index in range(BOXES_PER_IMAGE)]
+    yolo = '\n'.join(f'{k} {(x + 20) / width} {(y + 20) / height} {40 / width} {40 / height}' for k, x, y in corners)
     sides = '<xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax>'
     voc = ''.join(
-        f'<object><name>car</name><bndbox>{sides.format(x, y, x + 40, y + 40)}</bndbox></object>' for x, y in corners
+        f'<object><name>{CLASSES[k]}</name><bndbox>{sides.format(x, y, x + 40, y + 40)}</bndbox></object>'
+        for k, x, y in corners
     )
     for number in range(count):
         image = folder / 'images' / f'{number}.jpg'
@@ -43,16 +45,16 @@ def write_set(folder: Path, format: str, count: int, size: tuple[int, int] = (64
         elif format == 'voc':
             (folder / 'labels' / f'{number}.xml').write_text(f'<annotation>{voc}</annotation>')
     if format == 'yolo':
-        (folder / 'data.yaml').write_text('train: images\nnames: [car]\n')
+        (folder / 'data.yaml').write_text(f'train: images\nnames: {CLASSES}\n')
     elif format == 'coco':
         boxes = ((number, corner) for number in range(count) for corner in corners)
         document = dict(
             images=[dict(id=n, file_name=f'images/{n}.jpg', width=width, height=height) for n in range(count)],
             annotations=[
-                dict(id=index, image_id=n, category_id=1, bbox=[x + 0.5, y + 0.5, 40.0, 40.0], area=1600.0, iscrowd=0)
-                for index, (n, (x, y)) in enumerate(boxes)
+                dict(id=index, image_id=n, category_id=k, bbox=[x + 0.5, y + 0.5, 40.0, 40.0], area=1600.0, iscrowd=0)
+                for index, (n, (k, x, y)) in enumerate(boxes)
             ],
-            categories=[dict(id=1, name='car')],
+            categories=[dict(id=k, name=name) for k, name in enumerate(CLASSES)],
         )
         (folder / 'labels.json').write_text(json.dumps(document))
     return folder

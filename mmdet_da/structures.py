@@ -60,6 +60,14 @@ class Detections:
     def of_class(self, label: int) -> 'Detections':
         return self[self.labels == label]
 
-    def named(self, classes: Sequence[str]) -> list[Detection]:
+    def named(self, classes: Sequence[str]) -> 'DetectionList':
         rows = zip(self.labels.tolist(), self.scores.tolist(), self.boxes.tolist(), strict=True)
-        return [Detection(classes[label], label, score, box) for label, score, box in rows]
+        return DetectionList(Detection(classes[label], label, score, box) for label, score, box in rows)
+
+
+class DetectionList(list[Detection]):
+    def arrays(self) -> Detections:
+        """The same as ``boxes``, ``scores`` and ``labels``."""
+        boxes, scores = np.array([own.box for own in self], np.float32), [own.score for own in self]
+        labels = np.array([own.label for own in self], np.int64)
+        return Detections(boxes.reshape(-1, 4), np.array(scores, np.float32), labels)

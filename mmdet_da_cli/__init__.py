@@ -237,7 +237,9 @@ def _parser() -> argparse.ArgumentParser:
     add('run', metavar='RUN', help='a run folder or an export')
     add('images', metavar='IMAGES')
     add('--out', required=True, metavar='DIR', help='gets predictions.json and pictures/')
-    add('--score', type=float, help="the lowest score that is drawn; by default the run's threshold")
+    add('--score', type=float, help="the lowest score that is drawn or labelled; by default the run's threshold")
+    add('--format', choices=('coco', 'yolo', 'voc'), help='also make DIR a data set, for a labelling tool to import')
+    add('--no-pictures', dest='pictures', action='store_false', help='skip the drawing')
     add('--precision', **precision)
 
     add = command('export', 'write config.py and weights.pth without the training-only parts', computes=False)

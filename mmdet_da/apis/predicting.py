@@ -1,6 +1,7 @@
-"""``predict``: detections and pictures for a folder of images."""
+"""``predict``: detections, pictures and pre-labels for a folder of images."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from functools import partial
@@ -9,7 +10,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from ..datasets import read_images
-from ..datasets.decoding import decode
+from ..datasets.decoding import decode, read_header
 from ..datasets.readers.files import folded
 from ..engine.acceleration import keeping_freed_memory
 from ..engine.signals import Interrupted, Signals
@@ -22,9 +23,10 @@ from ..visualization.pictures import draw, save_drawing
 from .journal import Journal, Record, digest
 from .ownership import claim, is_drawing, locked, start_of
 from .predictor import Predictor
+from .prelabelling import PreLabels, flat
 
-Job = tuple[str, Path, str]
-"""A record's digest, its image, and its picture's path below the output folder."""
+Job = tuple[str, Path, str | None]
+"""A record's digest, its image, and its picture's path below the output folder, if it gets one."""
 
 
 @without_library_warnings()
@@ -35,30 +37,43 @@ def predict(
     score: float | None = None,
     precision: str | None = None,
     device: str | None = None,
+    *,
+    format: str | None = None,
+    pictures: bool = True,
 ) -> list[Record]:
     """Writes ``predictions.json`` with every detection, and pictures with those that score ``score`` or more.
 
     That is the run's own threshold by default. However it ends, what it has finished is kept, and the same call goes
     on from there.
 
+    Args:
+        format: ``coco``, ``yolo`` or ``voc`` makes ``out`` a data set of the images and those detections too.
+
     Raises:
         InputError: If some images cannot be read, once all the others are done.
     """
     given, folder = (Path(path).expanduser().absolute() for path in (images, out))
+    if format and folder.resolve().is_relative_to(given.resolve()):
+        raise InputError(f'The data set would lie among the images that it copies. Choose an --out outside {given}.')
     found = read_images(given, split=None, strict=False)
     for problem in found.problems:
         say(problem)
     predictor, paths = Predictor(run, precision=precision, device=device), list(map(found.path, range(len(found))))
-    names = [f'pictures/{name}' for name in _picture_names(paths, given if given.is_dir() else given.parent)]
+    root = given if given.is_dir() else given.parent
+    names = [f'pictures/{stem}.jpg' if pictures else None for stem in _distinct(_stems(paths, root))]
     listing = claim(folder / 'predictions.json', _is_listing)
-    for name in names:
+    for name in filter(None, names):
         claim(folder / name, is_drawing)
 
     score = predictor.threshold if score is None else score
     settings = digest(predictor.checkpoint, predictor.cfg.text, predictor.precision, score)
     jobs = [(digest(settings, path, name), path, name) for path, name in zip(paths, names, strict=True)]
     with locked(folder), keeping_freed_memory():
+        labels = PreLabels(folder, format, predictor.classes, paths) if format else None
         records, faults = _work(jobs, predictor, listing, score)
+        if labels:
+            stems = _stems([Path(record['image']) for record in records], root)
+            labels.write(records, list(_distinct(map(flat, stems))), score)
     if faults := [*found.faults, *faults]:
         raise InputError('\n'.join([*faults, f'The other {len(records)} image(s) are in {listing}.']))
     return records
@@ -68,7 +83,7 @@ def _work(jobs: list[Job], predictor: Predictor, listing: Path, score: float) ->
     """Does the jobs that the journal lacks. Returns the records that the listing then has, and the images' faults."""
     folder, journal, signals, faults = listing.parent, Journal(listing.parent), Signals(), []
     earlier = journal.read()
-    done = {key: earlier[key] for key, _, name in jobs if key in earlier and (folder / name).is_file()}
+    done = {key: earlier[key] for key, _, name in jobs if key in earlier and (not name or (folder / name).is_file())}
     if done:
         say(f'{len(done)} of {len(jobs)} image(s) are done already.')
     left = [job for job in jobs if job[0] not in done]
@@ -97,29 +112,36 @@ def _record(
     (_, path, name), found = outcome
     if isinstance(found, InputError):
         return found
-    image = decode(path)
-    save_drawing(draw(image, found.above(score).named(classes)), folder / name)
+    if name:
+        save_drawing(draw(decode(path), found.above(score).named(classes)), folder / name)
+    width, height = read_header(path).size
     listed = [
         {'class': own.name, 'score': round(own.score, 4), 'box': [round(side, 2) for side in own.box]}
         for own in found.named(classes)
     ]
-    return dict(image=str(path), picture=name, width=image.width, height=image.height, detections=listed)
+    return dict(image=str(path), picture=name, width=width, height=height, detections=listed)
 
 
 def _is_listing(path: Path) -> bool:
     start = start_of(path)
-    return start == '[]\n' or (start.startswith('[{"image": ') and '", "picture": "pictures/' in start)
+    return start == '[]\n' or (
+        start.startswith('[{"image": ') and bool(re.search('", "picture": (null|"pictures/)', start))
+    )
 
 
-def _picture_names(paths: Iterable[Path], root: Path) -> Iterator[str]:
-    """Each image's path below ``root``, as a JPEG; never outside the output folder, and never the same twice."""
-    taken = set()
+def _stems(paths: Iterable[Path], root: Path) -> Iterator[str]:
+    """Each image's path below ``root``, without its suffix, and never one that leads outside."""
     for path in paths:
         inside = path.is_relative_to(root) and '..' not in path.relative_to(root).parts
-        stem = (path.relative_to(root) if inside else Path(path.name)).with_suffix('').as_posix()
-        name, copy = f'{stem}.jpg', 1
+        yield (path.relative_to(root) if inside else Path(path.name)).with_suffix('').as_posix()
+
+
+def _distinct(stems: Iterable[str]) -> Iterator[str]:
+    taken = set()
+    for stem in stems:
+        name, copy = stem, 1
         while folded(name) in taken:
             copy += 1
-            name = f'{stem}-{copy}.jpg'
+            name = f'{stem}-{copy}'
         taken.add(folded(name))
         yield name

@@ -1,17 +1,21 @@
 """A trained detector, ready to run."""
 
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
+import numpy as np
 import torch
 from mmdet.registry import MODELS
 from mmengine.config import Config
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import DefaultScope
+from PIL import Image
 
 from ..checkpoints import check_same_detector, classes_of, say_if_unfinished, weights_of
-from ..datasets.pipelines import build_pipeline
+from ..datasets.decoding import from_memory
+from ..datasets.pipelines import DecodeImage, build_pipeline
 from ..devices import choose_device
 from ..engine.acceleration import Loaded, accelerate, batch_is_full, computing_in, convert_weights, run_batched
 from ..errors import InputError
@@ -19,11 +23,14 @@ from ..evaluation.stability import USUAL_THRESHOLD
 from ..models import DomainAdaptiveDetector
 from ..prefetching import prefetch
 from ..seeding import restoring_generators
-from ..structures import Detection, Detections
+from ..structures import DetectionList, Detections
 from ..upstream.pickled_checkpoints import load_file
 from ..upstream.process_state import without_library_warnings
 from .recipe import drop_pretraining
 from .runs import Run
+
+AnyImage = str | Path | Image.Image | np.ndarray
+"""An array is height × width × 3, in RGB."""
 
 
 def inference_pipeline(cfg: Config) -> list[dict[str, Any]]:
@@ -75,18 +82,24 @@ class Predictor:
         with DefaultScope.overwrite_default_scope('mmdet'):
             self.pipeline = build_pipeline(inference_pipeline(self.cfg))
 
-    def __call__(self, image: str | Path) -> list[Detection]:
-        """Returns an image's detections, best first, with boxes in pixels of the upright image."""
+    @overload
+    def __call__(self, image: AnyImage) -> DetectionList: ...
+    @overload
+    def __call__(self, image: list[AnyImage] | tuple[AnyImage, ...]) -> list[DetectionList]: ...
+    def __call__(self, image: Any) -> Any:
+        """Returns an image's detections, best first, with boxes in pixels of the upright image; for a list, a list."""
+        if isinstance(image, list | tuple):
+            return list(self.each(image))
         return self.detect(self.load(image))[0].named(self.classes)
 
-    def each(self, images: Iterable[str | Path]) -> Iterator[list[Detection]]:
+    def each(self, images: Iterable[AnyImage]) -> Iterator[DetectionList]:
         """Yields the same for many images, of which it reads a few ahead."""
         for found in self.outcomes(images):
             if isinstance(found, InputError):
                 raise found
             yield found.named(self.classes)
 
-    def outcomes(self, images: Iterable[str | Path]) -> Iterator[Detections | InputError]:
+    def outcomes(self, images: Iterable[AnyImage]) -> Iterator[Detections | InputError]:
         """Yields each image's detections as arrays, or what is wrong with its file."""
         waiting: list[Loaded] = []
         # Beside a GPU the next are decoded meanwhile. On a CPU that would only slow it.
@@ -100,9 +113,16 @@ class Predictor:
                 yield loaded
         yield from (found for (found,) in run_batched(self.detect, waiting, self.model))
 
-    def load(self, image: str | Path) -> Loaded:
+    def load(self, image: AnyImage) -> Loaded:
         """Returns a batch of this one image."""
-        item = self.pipeline(dict(img_path=str(Path(image).expanduser()), img_id=0))
+        if isinstance(image, str | os.PathLike):
+            item = self.pipeline(dict(img_path=str(Path(image).expanduser()), img_id=0))
+        elif not isinstance(image, Image.Image | np.ndarray):
+            raise InputError(f'An image is a path, a PIL image or an RGB array, not a {type(image).__name__}.')
+        elif not isinstance(self.pipeline.transforms[0], DecodeImage):
+            raise InputError("This detector's pipeline loads images in a way of its own, so it takes only paths.")
+        else:
+            item = self.pipeline(dict(img_path='', picture=from_memory(image), img_id=0))
         return {key: [value] for key, value in item.items()}
 
     @torch.inference_mode()
@@ -110,7 +130,7 @@ class Predictor:
         with computing_in(self.precision, self.model):
             return [Detections.of(sample.pred_instances) for sample in self.model.test_step(loaded)]
 
-    def _try_to_load(self, image: str | Path) -> Loaded | InputError:
+    def _try_to_load(self, image: AnyImage) -> Loaded | InputError:
         try:
             return self.load(image)
         except InputError as error:

@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+import torch
 from mmdet.engine.hooks.utils import trigger_visualization_hook
 from mmdet.evaluation import DumpDetResults
 from mmengine.config import Config
@@ -44,7 +45,7 @@ def train(args: Namespace) -> None:
         is_runs_own = resume and not args.work_dir and beside.started and beside.config_file().samefile(args.config)
         run = beside if is_runs_own else Run(cfg.work_dir)
 
-        is_first_rank = args.launcher == 'none' or next(filter(None, map(os.environ.get, _RANK)), '0') == '0'
+        is_first_rank = args.launcher == 'none' or _rank() == 0
         with locked(run.folder) if is_first_rank else nullcontext():
             name = _stored_name(run, Path(args.config))
             training.check_free(run, bool(resume), name)
@@ -53,7 +54,7 @@ def train(args: Namespace) -> None:
                 resume = run.checkpoint(whole=True) if run.started else None
                 if not resume and is_first_rank:
                     print(f'Nothing to resume in {run.folder}; starting from step 1.', flush=True)
-            surveying.fit_to_target(cfg, run, device, options)
+            surveying.fit_to_target(cfg, run, _of_this_rank(device, args.launcher), options)
             allow_cpu_ranks(cfg)
             training.train(cfg, run, resume or None, name, hooks)
 
@@ -90,6 +91,17 @@ class _TestedWeightsHook(Hook):
             if isinstance(model, DomainAdaptiveDetector):
                 check_same_detector(weights_of(checkpoint, runner.cfg.load_from), model, runner.cfg.load_from)
                 return
+
+
+def _of_this_rank(device: torch.device, launcher: str) -> torch.device:
+    """For work ahead of the runner, which is what gives each rank its GPU."""
+    if device.type != 'cuda' or launcher == 'none':
+        return device
+    return torch.device('cuda', _rank() % torch.cuda.device_count())
+
+
+def _rank() -> int:
+    return int(next(filter(None, map(os.environ.get, _RANK)), 0))
 
 
 def _config(args: Namespace) -> Config:

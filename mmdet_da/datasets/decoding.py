@@ -69,6 +69,41 @@ def decode(path: Path, at_least: int | None = None) -> Image.Image:
             picture, orientation = _tiff_picture(path, file, header)
         else:
             picture, orientation = _picture(path, file, at_least), header.orientation
+    return _as_seen(picture, orientation)
+
+
+def from_memory(image: Image.Image | np.ndarray) -> Image.Image:
+    """Reads a picture, or an array that is grey, RGB or RGBA, as ``decode`` reads a file."""
+    if isinstance(image, Image.Image):
+        if not min(image.size):
+            raise InputError('This image has no pixels.')
+        return _as_seen(_in_8_bits(image), _orientation(image))
+    if (
+        image.ndim < 2
+        or image.shape[2:] not in ((), (1,), (3,), (4,))
+        or not image.size
+        or image.dtype.kind not in 'uif'
+    ):
+        raise InputError(f'An image is height × width × 3 numbers, in RGB, not {image.shape} of {image.dtype}.')
+    return _as_seen(_from_bands(np.atleast_3d(image), 3 if image.shape[2:] == (4,) else None), 1)
+
+
+def reads_alike_everywhere(path: Path) -> bool:
+    """Whether it is an upright and opaque 8-bit JPEG or PNG under such a name, on which decoders agree."""
+    with _opened(path) as (header, file):
+        kind = {'.jpg': 'JPEG', '.jpeg': 'JPEG', '.png': 'PNG'}.get(path.suffix.lower())
+        if not isinstance(file, Image.Image) or file.format != kind or file.mode not in ('RGB', 'L'):
+            return False
+        if _is_deep_png(file) or file.has_transparency_data or header.has_more_frames:
+            return False
+        return header.orientation == file.getexif().get(ExifTags.Base.Orientation, 1) == 1
+
+
+def _is_deep_png(file: Any) -> bool:
+    return file.format == 'PNG' and ';16' in file.tile[0].args
+
+
+def _as_seen(picture: Image.Image, orientation: int) -> Image.Image:
     if picture.has_transparency_data:
         picture = Image.alpha_composite(Image.new('RGBA', picture.size, 'white'), picture.convert('RGBA'))
     picture = picture if picture.mode == 'RGB' else picture.convert('RGB')
@@ -129,16 +164,20 @@ def _open(stream: Any, start: bytes) -> tuple[Header, Image.Image]:
             raise
         stream.seek(0)
         file = pillow_heif.HeifImageFile(stream)  # registering it with Pillow would change the whole process
-    # As in a browser: XMP, and EXIF data that follows a PNG's pixels, turn nothing.
-    exif = Image.Exif()
-    try:
-        exif.load(file.info.get('exif') or b'')
-        orientation = exif.get(ExifTags.Base.Orientation)
-    except (SyntaxError, struct.error):
-        orientation = None
     more = file.format in ('GIF', 'PNG', 'WEBP') and getattr(file, 'is_animated', False)
     signed = file.info.get('comment') in (SIGNATURE, SIGNATURE.encode())
-    return Header(file.size, orientation if orientation in _TO_UPRIGHT else 1, more, signed), file
+    return Header(file.size, _orientation(file), more, signed), file
+
+
+def _orientation(picture: Image.Image) -> int:
+    """As in a browser: XMP, and EXIF data that follows a PNG's pixels, turn nothing."""
+    exif = Image.Exif()
+    try:
+        exif.load(picture.info.get('exif') or b'')
+        orientation = exif.get(ExifTags.Base.Orientation)
+    except (SyntaxError, struct.error):
+        return 1
+    return orientation if orientation in _TO_UPRIGHT else 1
 
 
 def _open_tiff(stream: Any) -> tuple[Header, tifffile.TiffPage]:
@@ -150,13 +189,17 @@ def _open_tiff(stream: Any) -> tuple[Header, tifffile.TiffPage]:
 
 
 def _picture(path: Path, file: Any, at_least: int | None) -> Image.Image:
-    if file.format == 'PNG' and ';16' in file.tile[0].args:
+    if _is_deep_png(file):
         samples = np.atleast_3d(imagecodecs.png_decode(path.read_bytes()))
         return _from_bands(samples, alpha=samples.shape[2] - 1 if samples.shape[2] in (2, 4) else None)
     if at_least and file.format in ('JPEG', 'MPO'):
         file.draft(None, (at_least, at_least))
     file.load()
-    return _from_bands(np.atleast_3d(np.asarray(file)), None) if file.mode[0] in 'IF' else file
+    return _in_8_bits(file)
+
+
+def _in_8_bits(picture: Image.Image) -> Image.Image:
+    return _from_bands(np.atleast_3d(np.asarray(picture)), None) if picture.mode[0] in 'IF' else picture
 
 
 def _tiff_picture(path: Path, page: tifffile.TiffPage, header: Header) -> tuple[Image.Image, int]:

@@ -16,10 +16,13 @@ from .decoding import decode
 
 
 class DecodeImage(LoadImageFromFile):
-    """Loads an image with ``decode``, and checks that it still has the size that its labels are for."""
+    """Loads an image with ``decode``, and checks that it still has the size that its labels are for.
+
+    A ``picture`` among its inputs is one that has been decoded already.
+    """
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        picture = decode(Path(results['img_path']))
+        picture = results.pop('picture', None) or decode(Path(results['img_path']))
         expected = results.get('width', picture.width), results.get('height', picture.height)
         if picture.size != expected:
             raise resized(results['img_path'], picture.size, expected)

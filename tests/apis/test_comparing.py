@@ -160,6 +160,7 @@ def test_evaluate_agrees_with_pycocotools_on_its_dump_and_with_mmdets_metrics(tr
     cfg.update(work_dir='tested', load_from=str(Run(trained).checkpoint()))
     cfg.test_dataloader.dataset.path = str(findable)
     cfg.test_evaluator = [cfg.test_evaluator, dict(type='CocoMetric', ann_file=str(findable))]
+    cfg.visualizer.name = Path.cwd().name  # mmengine would reuse a namesake, with its folder
     theirs = Runner.from_cfg(cfg).test()
     assert [theirs['teacher/coco/ap50'], 100 * theirs['coco/bbox_mAP_50']] == pytest.approx(
         [scores['ap50']] * 2, abs=0.06

@@ -64,7 +64,9 @@ def test_validation_and_prediction_reach_every_image_in_order(domains, tmp_path)
         def after_test_iter(self, runner, batch_idx, data_batch=None, outputs=None):
             seen.append((batch_idx, data_batch['data_samples'][0].img_id, outputs[0].img_id))
 
-    runner = Runner.from_cfg(narrow_config('source-only', 1, dict(domains, test=labels), work_dir='test'))
+    cfg = narrow_config('source-only', 1, dict(domains, test=labels), work_dir='test')
+    cfg.visualizer.name = tmp_path.name  # mmengine would reuse a namesake, with its folder
+    runner = Runner.from_cfg(cfg)
     runner.register_hook(Watcher())
     runner.test()
     assert seen == [(number,) * 3 for number in range(19)]

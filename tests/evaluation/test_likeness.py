@@ -32,13 +32,15 @@ def bars(tmp_path):
 
 
 def tokens(pixels):
-    """Each has its colour, and on a bar that bar's size and slant."""
+    """Each has its colour, and on a bar that bar's size and slant, and how far off its middle it lies."""
     small = cv2.resize(pixels, (24, 24), interpolation=cv2.INTER_NEAREST_EXACT) / 255
-    _, parts, stats, _ = cv2.connectedComponentsWithStats((pixels[..., 1] > 127).astype(np.uint8))
+    _, parts, stats, middles = cv2.connectedComponentsWithStats((pixels[..., 1] > 127).astype(np.uint8))
     sizes = np.log(stats[:, cv2.CC_STAT_AREA]) / 2
     filled = stats[:, cv2.CC_STAT_AREA] / stats[:, cv2.CC_STAT_WIDTH] / stats[:, cv2.CC_STAT_HEIGHT]
     traits = np.stack([np.cos(sizes), np.sin(sizes), filled], 1) * (np.arange(len(stats)) > 0)[:, None]
-    return torch.from_numpy(np.dstack([small, traits[parts[2::4, 2::4]], np.ones((24, 24))])).permute(2, 0, 1)
+    part, places = parts[2::4, 2::4], np.mgrid[2:96:4, 2:96:4].T
+    off = np.abs(places - middles[part]) / stats[part, 2:4] * (part > 0)[..., None]
+    return torch.from_numpy(np.dstack([small, traits[part], off, np.ones((24, 24))])).permute(2, 0, 1)
 
 
 def test_it_finds_the_size_the_slant_and_the_look(bars):

@@ -9,6 +9,8 @@ from .errors import InputError
 CHECKPOINT = 1
 """Of checkpoints and of exported weights, under ``meta``."""
 RESULTS = 1
+ONNX = 1
+"""Of an ONNX export's inputs, outputs and metadata."""
 
 
 def check_version(stored: Mapping[str, Any], known: int, path: Path) -> None:

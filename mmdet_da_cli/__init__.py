@@ -146,6 +146,9 @@ def _export(**options: Any) -> None:
     from mmdet_da.apis import export
 
     needs = export(**options)
+    if options['format'] == 'onnx':
+        print(f'Wrote {Path(options["out"], "model.onnx")}. It agrees with PyTorch, and runs in ONNX Runtime alone.')
+        return
     runs_in = f'needs mmdet_da, for: {", ".join(needs)}' if needs else 'runs in stock MMDetection'
     print(f'Wrote config.py and weights.pth to {options["out"]}. This export {runs_in}.')
 
@@ -185,6 +188,12 @@ def _parser() -> argparse.ArgumentParser:
 
     alias: dict[str, Any] = dict(dest='aliases', type=_alias, action='append', metavar='OLD=NEW')
     precision: dict[str, Any] = dict(choices=['float32', 'bfloat16', 'float16'], help='by default the quickest here')
+    tiles: dict[str, Any] = dict(
+        choices=['auto', 'off'], help='whether a large image may be searched in tiles; default: auto'
+    )
+    devices: dict[str, Any] = dict(
+        type=int, metavar='N', help='processes that share the work, on a GPU or some cores each'
+    )
 
     add = command('demo', 'train source-only and adapted on drawn scenes, from clear weather to fog')
     add('--work-dir', default='work_dirs/demo', metavar='DIR', help='default: %(default)s')
@@ -194,12 +203,23 @@ def _parser() -> argparse.ArgumentParser:
     add = command('adapt', 'train a detector on a labelled source for an unlabelled target')
     several: dict[str, Any] = dict(nargs='+', action='extend', metavar='PATH')
     add('--source', required=True, **several, help='labelled sets: COCO, VOC, YOLO, KITTI, Cityscapes or BDD100K')
-    add('--target', required=True, **several, help='folders of images, or labelled sets whose labels are ignored')
+    add(
+        '--target',
+        required=True,
+        **several,
+        help='folders of images, videos, or labelled sets whose labels are ignored',
+    )
     add('--work-dir', required=True, metavar='DIR', help='the run folder')
     add('--test', **several, help='labelled sets of the target domain, scored after the last step')
     add('--method', help=METHODS)
     add('--preset', help='vit-small (the default on a CPU), vit-base (on a GPU), tiny, vgg16 or standard')
     add('--image-size', type=int, metavar='N', help='the long side; the ViT presets choose it from the data')
+    add(
+        '--tile-size',
+        type=int,
+        metavar='N',
+        help='cut larger images into such tiles, or with 0 none; default: from the data',
+    )
     add('--detector', metavar='CONFIG', help="an mmdet config, by path or zoo name, in place of the preset's detector")
     add('--checkpoint', metavar='PATH', help='trained weights to start from: a file, a run folder or an export')
     add('--classes', type=_names, metavar='A,B', help='the classes to detect, as in car,"bus, parked"; by default all')
@@ -210,6 +230,8 @@ def _parser() -> argparse.ArgumentParser:
     add('--seed', type=int, metavar='N', help='default: 0')
     add('--baseline', action='store_true', help='train the same recipe without the target too, for the report')
     add('--resume', action='store_true', help="continue from the run folder's last checkpoint")
+    add('--devices', **devices)
+    add('--logger', nargs='+', action='extend', choices=('tensorboard', 'mlflow', 'wandb'), help='also log there')
     add('--cfg-options', nargs='+', action='extend', metavar='KEY=VALUE', help='overrides of the composed config')
 
     add = command('inspect', 'show what a data set holds, and its problems', computes=False)
@@ -231,20 +253,29 @@ def _parser() -> argparse.ArgumentParser:
     )
     add('--threshold', type=float, help="the lowest score that counts in precision and recall; default: the run's")
     add('--alias', **alias, help='rename a class of the sets; repeatable')
+    add('--tiles', **tiles)
     add('--precision', **precision)
 
-    add = command('predict', 'detect objects in an image or a folder')
+    add = command('predict', 'detect objects in an image, a video or a folder')
     add('run', metavar='RUN', help='a run folder or an export')
-    add('images', metavar='IMAGES')
+    add('images', metavar='INPUT')
     add('--out', required=True, metavar='DIR', help='gets predictions.json and pictures/')
     add('--score', type=float, help="the lowest score that is drawn or labelled; by default the run's threshold")
     add('--format', choices=('coco', 'yolo', 'voc'), help='also make DIR a data set, for a labelling tool to import')
     add('--no-pictures', dest='pictures', action='store_false', help='skip the drawing')
+    add('--tiles', **tiles)
+    add('--devices', **devices)
     add('--precision', **precision)
 
-    add = command('export', 'write config.py and weights.pth without the training-only parts', computes=False)
+    add = command('export', 'write the detector without the training-only parts', computes=False)
     add('run', metavar='RUN')
     add('--out', required=True, metavar='DIR')
+    add(
+        '--format',
+        choices=('mmdet', 'onnx'),
+        default='mmdet',
+        help='config.py and weights.pth (the default), or model.onnx',
+    )
 
     add = command('report', 'write the HTML report of runs side by side')
     add('runs', nargs='+', metavar='RUN')

@@ -1,15 +1,17 @@
 """The manual's commands and snippets, run in order as a reader would, on small data and for two steps."""
 
+import importlib
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 import torch
 from support import NARROW, NARROW_VIT, ROOT, free_port, options, run, write, write_coco, write_yolo
 
-from mmdet_da.apis import load_config, recipe
+from mmdet_da.apis import Predictor, load_config, recipe
 from mmdet_da.apis.runs import Run
 from mmdet_da_cli import main
 
@@ -71,7 +73,19 @@ def test_readme(reader):
 
 
 def test_own_data_and_deployment(reader):
+    pytest.importorskip('onnx')
     reader('docs/own-data.md', 'docs/deployment.md')
+    Path('bare').mkdir()
+    for name in ('onnxruntime', 'numpy', 'PIL'):
+        home = Path(importlib.import_module(name).__file__).parent
+        for folder in filter(Path.is_dir, [home, home.with_name(f'{name.replace("PIL", "pillow")}.libs')]):
+            Path('bare', folder.name).symlink_to(folder)
+    predictor = Predictor('runs/camera', precision='float32')
+    write(Path('all.py'), Path('detect.py').read_text().replace('>= threshold', '>= threshold * 0'))
+    printed = run(sys.executable, '-S', 'all.py', 'unlabelled/00.png', PYTHONPATH='bare').stdout.splitlines()
+    expected = predictor('unlabelled/00.png')
+    assert (len(printed), printed[0].split()[:2]) == (len(expected), [expected[0].name, f'{expected[0].score:.2f}'])
+    assert run(sys.executable, '-S', '-c', 'import torch', check=False, PYTHONPATH='bare').returncode
     assert Path('comparison.html').is_file()
     assert Path('exported/config.py').read_text().startswith('# Needs the package mmdet_da')
 

@@ -15,14 +15,13 @@ from ..datasets.demo import write_split
 from ..datasets.overlap import shared_images
 from ..datasets.readers import remembering
 from ..devices import choose_device, describe
-from ..engine.hooks import ProgressBarHook
 from ..engine.resuming import differences, refuse_changes
 from ..errors import InputError, say
 from ..upstream.pickled_checkpoints import load_file
 from ..upstream.process_state import borrowed_process
-from . import fitness, recipe, surveying, training
+from . import fitness, loggers, ranks, recipe, surveying, tiling, training
 from .configs import import_modules, stock_config
-from .options import CustomKeysHook, apply_options
+from .options import apply_options
 from .ownership import locked
 from .reporting import conclude, report
 from .runs import Run
@@ -31,7 +30,7 @@ Paths = str | Path | Sequence[str | Path]
 
 _LOOKED_AT = 32  # target images that are decoded at the start, to tell whether they are blank
 _SMALL_TOKENS = 3 * 384  # the channels that vit-small takes from its ViT
-_OF_THE_MACHINE = ('path', 'translated', 'num_workers', 'load_from', 'import_paths')
+_OF_THE_MACHINE = ('path', 'translated', 'num_workers', 'load_from', 'import_paths', 'vis_backends')
 
 
 def adapt(
@@ -49,18 +48,21 @@ def adapt(
     translated_source: str | Path | None = None,
     translated_target: str | Path | None = None,
     image_size: int | None = None,
+    tile_size: int | None = None,
     iters: int | None = None,
     seed: int = 0,
     baseline: bool = False,
     resume: bool = False,
     cfg_options: Mapping[str, Any] | None = None,
     device: str | None = None,
+    devices: int = 1,
+    logger: str | Sequence[str] = (),
 ) -> dict[str, Any]:
     """Trains a detector for the target domain in ``work_dir``, and returns what its ``results.json`` holds.
 
     Args:
         source: Labelled sets, in any format that the readers know.
-        target: Folders of images, or labelled sets whose labels are not read.
+        target: Folders of images, videos, or labelled sets whose labels are not read.
         test: Labelled sets of the target domain. They are scored after the last step and influence nothing.
         method: The name of a file of ``configs/_base_/methods`` or the path of one's own; or several, joined by ``+``.
         preset: Detector, image size and schedule. By default ``vit-base`` on a GPU and ``vit-small`` without; for
@@ -71,11 +73,17 @@ def adapt(
         aliases: From a class name in the files to the name that it should have.
         translated_source: A folder of the source images in the target's look, as HTCN trains on; likewise the target's.
         image_size: The long side, in pixels. By default the preset's; the ViT presets choose it from the data.
+        tile_size: The side of the tiles that larger images are cut into, or 0 for none. By default from the data.
         baseline: Whether to train the same recipe without the target too, in ``work_dir/source-only``, for the report.
         cfg_options: Overrides of the method's composed config by dotted key, as for ``mim train``.
         device: ``cpu``, ``cuda`` or ``cuda:N``. By default a GPU if there is one that works.
+        devices: How many processes share each batch under torchrun, each on a GPU or a part of the cores.
+        logger: Any of ``tensorboard``, ``mlflow`` and ``wandb``.
     """
     run, chosen, options = Run(work_dir), choose_device(device), dict(cfg_options or {})
+    trackers = [logger] if isinstance(logger, str) else list(logger)
+    loggers.check(trackers)
+    ranks.check(devices, chosen)
     training.check_free(run, resume)
     with borrowed_process(chosen), remembering(), ExitStack() as locks:
         stock = None if detector is None else stock_config(detector)
@@ -85,18 +93,29 @@ def adapt(
         classes = _choose_classes(source, classes, dict(aliases), checkpoint)
         # As pairs, because mmengine does not quote a dict's keys when it writes a config.
         labelled = dict(classes=classes, aliases=list(dict(aliases).items()))
-        domains = (
+        domains: tuple[Any, Any, Any] = (
             dict(path=_absolute(source), **labelled, translated=translated_source and _absolute(translated_source)[0]),
             dict(path=_absolute(target), translated=translated_target and _absolute(translated_target)[0]),
             None if test is None else dict(path=_absolute(test), **labelled, test_mode=True),
         )
         cfg = recipe.compose(preset, str(method), classes, stock, iters, seed)
-        source_images = _announce(*domains)
+        source_images, target_images = _announce(*domains)
         # On a CPU the network needs every core, and loading is a small part of a step.
         recipe.set_data(cfg, *domains, workers=min(os.cpu_count() or 1, 4) if chosen.type == 'cuda' else 0)
         if checkpoint is not None:
             recipe.drop_pretraining(cfg.model)
             cfg.load_from = _absolute(checkpoint)[0]
+        recipe.share_batch(cfg, devices)
+        # A run of format 1 has no tiling, and goes on without.
+        tiled = (
+            None
+            if run.started and not run.config().get('tiling')
+            else tiling.from_source(cfg, source_images, tile_size)
+        )
+        tiling.apply(cfg, tiled)
+        if tiled and tiled.always:
+            say(f'Images of more than {tiled.side} pixels are cut into tiles of that side.')
+            source_images = DomainDataset(**domains[0], quiet=True, tile_side=tiled.side).images
         problems = fitness.make_room(cfg, source_images.most_objects())
         usual_size = surveying.size_from_source(cfg, source_images, image_size)
         apply_options(cfg, options)
@@ -108,6 +127,10 @@ def adapt(
             runs[Run(run.folder / 'source-only')] = recipe.fair_baseline(cfg)
         elif baseline:
             say(f'{cfg.method} uses no target images, so it is its own baseline.')
+        if tiled and not tiled.always and 'tiling' in cfg:
+            for_target = tiling.for_target(cfg, run, tiled, target_images, chosen)
+            for own_cfg in runs.values():  # the baseline is scored in the same way
+                tiling.apply(own_cfg, for_target, streams=('target',))
         surveying.fit_to_target(cfg, run, chosen, options, usual_size)
         for problem in (*problems, *fitness.small_boxes(source_images, cfg)):
             say(f'Warning: {problem}')
@@ -119,8 +142,13 @@ def adapt(
         for own, own_cfg in runs.items():
             steps = own_cfg.train_cfg.max_iters
             say(f'Training {own_cfg.method} with the preset {preset} on {describe(chosen)}: {steps} steps.')
-            hooks = [ProgressBarHook(own_cfg.method), CustomKeysHook(options if own is run else {})]
-            training.train(own_cfg, own, _newest(own) if resume else None, hooks=hooks, quiet=True)
+            if trackers:
+                loggers.add(own_cfg, trackers, own.folder, run.folder)
+            arguments = own, _newest(own) if resume else None, options if own is run else {}
+            if devices == 1:
+                training.train_with_progress(own_cfg, *arguments)
+            else:
+                ranks.launch(devices, training.train_as_a_rank, plain(own_cfg.to_dict()), chosen.type, *arguments)
         conclude(list(runs), str(chosen))
         report([own.folder for own in runs], run.folder / 'report.html', str(chosen))
     return run.results()
@@ -189,8 +217,8 @@ def _choose_classes(
     return classes
 
 
-def _announce(source: dict[str, Any], target: dict[str, Any], test: dict[str, Any] | None) -> ImageSet:
-    """Reads every domain, so that a mistake in one stops the run before it has written anything. Returns the source."""
+def _announce(source: dict[str, Any], target: dict[str, Any], test: dict[str, Any] | None) -> tuple[ImageSet, ImageSet]:
+    """Reads every domain, so that a mistake in one stops the run before it has written anything."""
     given = dict(Source=source, Target=target, Test=test)
     read = {role: DomainDataset(**domain, quiet=True).images for role, domain in given.items() if domain}
     for role, images in read.items():
@@ -205,4 +233,4 @@ def _announce(source: dict[str, Any], target: dict[str, Any], test: dict[str, An
             )
     for problem in checks.decode_all(read['Target'], read['Target'].spread(_LOOKED_AT))[1]:
         say(f'Warning: in the target, {problem}')
-    return read['Source']
+    return read['Source'], read['Target']

@@ -21,7 +21,7 @@ from ..models import FeatureMap, Geometry
 from ..models.detectors.passes import valid_sizes
 from ..structures import SOURCE, TARGET, Detections, Stream
 from ..visualization import pictures
-from .predictor import Predictor
+from .backends import TorchBackend
 from .training import quietly
 
 _MEASURED, _SHOWN = 64, 4  # images of each domain
@@ -40,23 +40,23 @@ class _Seen(NamedTuple):
     """By a frozen ViT, if the backbone has one: a source image's true boxes, or a target image's detections."""
 
 
-def analyse(predictor: Predictor) -> dict[str, Any]:
+def analyse(backend: TorchBackend) -> dict[str, Any]:
     """Returns what ``analysis.json`` holds. A run with no source has None for what compares the domains."""
-    records, objects = _data(predictor)
+    records, objects = _data(backend)
     features: dict[Stream, list[np.ndarray]] = {stream: [] for stream in records}
     described: dict[Stream, list[Tensor]] = {SOURCE: [], TARGET: []}
     counts = {stream.name: 0 for stream in records}
     shown, views = [], []
     for number, own_records in enumerate(zip(*records.values(), strict=False)):
         for stream, record in zip(records, own_records, strict=True):
-            seen = _look(predictor, record, stream)
+            seen = _look(backend, record, stream)
             features[stream].append(seen.trunk.mean((1, 2)))
             described[stream] += [] if seen.described is None else [seen.described]
             counts[stream.name] += len(seen.found.above(_CONFIDENT))
         path = Path(record['img_path'])  # of the target, which came last
-        views.append((seen.found, _other_view(predictor, path)))
+        views.append((seen.found, _other_view(backend, path)))
         if number < _SHOWN:
-            shown.append(_pictures(path, seen, predictor.classes))
+            shown.append(_pictures(path, seen, backend.classes))
     both = [np.stack(own) for own in features.values()] if SOURCE in records else None
     chances = [chances_of(*own) for own in views]
     return dict(
@@ -72,9 +72,9 @@ def analyse(predictor: Predictor) -> dict[str, Any]:
     )
 
 
-def _data(predictor: Predictor) -> tuple[dict[Stream, list[dict[str, Any]]], list[float | None]]:
+def _data(backend: TorchBackend) -> tuple[dict[Stream, list[dict[str, Any]]], list[float | None]]:
     """Images of each domain, the same for every run on that data, and the objects per source image by class."""
-    configs = predictor.cfg.train_dataloader.dataset
+    configs = backend.cfg.train_dataloader.dataset
     if not configs.get('target'):
         raise InputError('This run names no target images, so there is nothing to report on.')
     records = {}
@@ -84,13 +84,13 @@ def _data(predictor: Predictor) -> tuple[dict[Stream, list[dict[str, Any]]], lis
                 dataset = DATASETS.build(configs[stream.name])
             indices = np.random.default_rng(0).permutation(len(dataset))[:count]
             records[stream] = [dataset.get_data_info(index) for index in indices.tolist()]
-    size = max(_LARGE, *first(predictor.cfg.test_dataloader, 'scale') or [0])
-    count = max(_MEASURED * _LARGE**2 // size**2, _FEWEST) if predictor.device.type == 'cpu' else _MEASURED
+    size = max(_LARGE, *first(backend.cfg.test_dataloader, 'scale') or [0])
+    count = max(_MEASURED * _LARGE**2 // size**2, _FEWEST) if backend.device.type == 'cpu' else _MEASURED
     measured = {stream: own[:count] for stream, own in records.items()}
     if SOURCE not in records:
-        return measured, [None] * len(predictor.classes)
+        return measured, [None] * len(backend.classes)
     labels = [box['bbox_label'] for record in records[SOURCE] for box in _objects(record)]
-    return measured, (np.bincount(labels, minlength=len(predictor.classes)) / len(records[SOURCE])).tolist()
+    return measured, (np.bincount(labels, minlength=len(backend.classes)) / len(records[SOURCE])).tolist()
 
 
 def _objects(record: dict[str, Any]) -> list[dict[str, Any]]:
@@ -98,11 +98,11 @@ def _objects(record: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 @torch.inference_mode()
-def _look(predictor: Predictor, record: dict[str, Any], stream: Stream) -> _Seen:
-    model, loaded = predictor.model, predictor.load(record['img_path'])
+def _look(backend: TorchBackend, record: dict[str, Any], stream: Stream) -> _Seen:
+    model, loaded = backend.model, backend.load(Path(record['img_path']))
     loaded['data_samples'][0].set_metainfo(dict(stream=stream))  # only the target's colours are matched
     ready, frozen = model.data_preprocessor(loaded), getattr(model.detector.backbone, 'frozen_tokens', None)
-    with computing_in(predictor.precision, model):
+    with computing_in(backend.precision, model):
         inference_pass = model.inference_pass(ready['inputs'], ready['data_samples'])
         (sample,) = inference_pass.predict(ready['data_samples'], rescale=True, grow=model.caps_grow)
         maps = {name: own.heat_map(inference_pass.step) for name, own in model.adapters.items() if own.at_inference}
@@ -127,12 +127,12 @@ def _pictures(path: Path, seen: _Seen, classes: list[str]) -> dict[str, Any]:
     return dict(name=path.name, picture=picture, maps=maps)
 
 
-def _other_view(predictor: Predictor, path: Path) -> Detections:
+def _other_view(backend: TorchBackend, path: Path) -> Detections:
     """The detections in the image mirrored and made smaller, put back where they are in the image itself."""
-    loaded = predictor.load(path)
+    loaded = backend.load(path)
     pixels = interpolate(loaded['inputs'][0].flip(2).float()[None], scale_factor=_ZOOM, mode='bilinear')[0]
     (sample,) = loaded['data_samples']
     sample.set_metainfo(dict(img_shape=tuple(pixels.shape[1:]), scale_factor=[_ZOOM * f for f in sample.scale_factor]))
-    (found,) = predictor.detect(dict(loaded, inputs=[pixels]))  # mmdet undoes the zoom
+    (found,) = backend.detect(dict(loaded, inputs=[pixels]))  # mmdet undoes the zoom
     mirror = Geometry((-1, 1), (-sample.ori_shape[1], 0))
     return Detections(mirror.to_view(torch.from_numpy(found.boxes)).numpy(), found.scores, found.labels)

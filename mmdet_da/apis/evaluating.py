@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from ..config_tree import first
 from ..datasets import ImageSet, class_names, read_labelled
 from ..engine.acceleration import keeping_freed_memory
 from ..errors import InputError, say
@@ -37,6 +36,7 @@ def evaluate(
     aliases: class_names.Aliases | Sequence[tuple[str, str]] = (),
     precision: str | None = None,
     device: str | None = None,
+    tiles: str = 'auto',
 ) -> dict[str, Any]:
     """Returns a set's scores. For several sets, it returns each one's under its path.
 
@@ -57,9 +57,9 @@ def evaluate(
     if page is not None:
         claim(Path(page).expanduser(), is_page)
 
-    predictor = Predictor(run, precision=precision, device=device)
+    predictor = Predictor(run, precision=precision, device=device, tiles=tiles)
     threshold = predictor.threshold if threshold is None else threshold
-    aliases = dict(first(predictor.cfg.to_dict(), 'aliases') or ()) | dict(aliases)
+    aliases = predictor.backend.aliases | dict(aliases)
     read = {path: _read(path, predictor.classes, aliases) for path in paths}
     with keeping_freed_memory():
         sets = {

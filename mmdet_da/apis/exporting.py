@@ -11,26 +11,55 @@ from torch import Tensor, nn
 
 from ..checkpoints import classes_of, progress_of
 from ..config_tree import first, nodes
-from ..errors import InputError
+from ..deployment import graph, onnx_model
+from ..errors import InputError, unknown
+from ..extras import require
 from ..files import replacing, write_text
-from ..formats import CHECKPOINT
+from ..formats import CHECKPOINT, ONNX
 from ..models import DomainAdaptiveDetector
 from ..seeding import restoring_generators
 from ..upstream.config_text import LiteralConfig
 from ..upstream.process_state import without_library_warnings
 from ..visualization.pictures import colour
+from .backends import TorchBackend, inference_pipeline, load_model
 from .configs import imports_of
 from .ownership import claim, start_of
-from .predictor import inference_pipeline, load_model
 from .runs import Run
 
 _STOCK, _NEEDS = '# Runs in stock MMDetection.', '# Needs the package mmdet_da, for:'
 
 
 @without_library_warnings()
-def export(run: str | Path, out: str | Path) -> list[str]:
-    """Writes ``config.py`` and ``weights.pth``. Returns the parts that need ``mmdet_da``, if any do."""
-    folder = Path(out).expanduser()
+def export(run: str | Path, out: str | Path, format: str = 'mmdet') -> list[str]:
+    """Returns the parts of the export that need ``mmdet_da``, if any do.
+
+    Args:
+        format: ``mmdet`` writes ``config.py`` and ``weights.pth``. ``onnx`` writes ``model.onnx``, of an export too.
+    """
+    writers = dict(mmdet=_write_mmdet, onnx=_write_onnx)
+    if format not in writers:
+        raise unknown('format', format, writers)
+    return writers[format](run, Path(out).expanduser())
+
+
+def _write_onnx(run: str | Path, folder: Path) -> list[str]:
+    require('onnx', 'onnx')
+    path = claim(folder / 'model.onnx', lambda path: onnx_model.PRODUCER in start_of(path)[:32])
+    backend = TorchBackend(run, device='cpu', tuned=False)
+    pipeline = inference_pipeline(backend.cfg)
+    if reason := graph.obstacle(backend.model.detector, pipeline):
+        raise InputError(f'This model cannot be written as ONNX: {reason}. Export it with --format mmdet.')
+    metadata = dict(format_version=ONNX, classes=backend.classes, threshold=backend.threshold, aliases=backend.aliases)
+    metadata['tiling'] = backend.tiling and backend.tiling._asdict()
+    content = onnx_model.convert(
+        backend.model, pipeline[1], lambda image: backend.detect(backend.load(image))[0], metadata
+    )
+    with replacing(path) as partial:
+        partial.write_bytes(content)
+    return []
+
+
+def _write_mmdet(run: str | Path, folder: Path) -> list[str]:
     if Run(folder).started:
         raise InputError(f'{folder} holds a run that the export would overwrite. Choose another folder.')
     config_file = claim(folder / 'config.py', lambda path: start_of(path).startswith((_STOCK, _NEEDS)))
@@ -101,6 +130,8 @@ def _settings(cfg: Config, model: dict[str, Any], metainfo: dict[str, Any], need
         visualizer=dict(type='DetLocalVisualizer', name='visualizer'),
         source_normalisation={key: trained_with.get(key) for key in ('mean', 'std')},
     )
+    if cfg.get('tiling'):
+        settings['tiling'] = cfg.tiling
     # A method's own module is not needed where none of its parts is left.
     kinds = [node['type'] for node in nodes(settings) if isinstance(node.get('type'), str)]
     has_foreign_parts = not all(map(_is_of_the_stack, kinds))

@@ -21,6 +21,7 @@ from .fitness import small_boxes
 from .ownership import claim, is_drawing
 from .recipe import default_preset
 from .surveying import size_from_source
+from .tiling import from_source
 
 STOPS_A_RUN = 'Stops a run: '
 """The start of a problem that must be put right."""
@@ -46,8 +47,9 @@ def inspect(
     problems = [*(STOPS_A_RUN + fault for fault in (*images.faults, *undecodable.values())), *images.problems]
     if len(images.boxes):
         cfg = shipped('preset', preset or default_preset(choose_device()))
-        size_from_source(cfg, images, None)
-        problems += small_boxes(images, cfg)
+        if not ((tiling := from_source(cfg, images)) and tiling.always):
+            size_from_source(cfg, images, None)
+            problems += small_boxes(images, cfg)
     else:
         problems += blank
     if test is not None:

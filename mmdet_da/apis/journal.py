@@ -2,14 +2,21 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from ..files import naming, write_text
+from ..structures import Detection
 
 Record = dict[str, Any]
+
+
+def detections_of(record: Record, classes: Sequence[str], score: float) -> list[Detection]:
+    """Those that score this or more."""
+    kept = (own for own in record['detections'] if own['score'] >= score)
+    return [Detection(own['class'], classes.index(own['class']), own['score'], own['box']) for own in kept]
 
 
 def digest(*settings: Any) -> str:
@@ -21,26 +28,39 @@ def digest(*settings: Any) -> str:
 
 
 class Journal:
-    """A hidden file in the output folder, with a line per image: a digest of what made its record, and the record."""
+    """Hidden files in the output folder, with a line per image: a digest of what made its record, and the record.
 
-    def __init__(self, folder: Path) -> None:
-        self.path = folder / '.predictions.jsonl'
+    Each rank appends to a file of its own.
+    """
+
+    def __init__(self, folder: Path, rank: int | None = None) -> None:
+        self.path = folder / ('.predictions.jsonl' if rank is None else f'.predictions.{rank}.jsonl')
 
     def read(self) -> dict[str, Record]:
+        """Those of all ranks."""
         records = {}
-        with suppress(FileNotFoundError), self.path.open('rb') as file:
-            for line in file:
-                with suppress(ValueError):  # a kill may have cut the last one short
-                    key, record = json.loads(line)
-                    records[key] = record
+        for path in self._files():
+            with path.open('rb') as file:
+                for line in file:
+                    with suppress(ValueError):  # a kill may have cut the last one short
+                        key, record = json.loads(line)
+                        records[key] = record
         return records
 
-    @contextmanager
-    def rewritten(self, kept: dict[str, Record]) -> Iterator[Any]:
-        """Drops all records but these, and yields a function that adds one under its digest."""
+    def rewrite(self, kept: dict[str, Record]) -> None:
+        """Drops all records but these."""
         write_text(self.path, ''.join(_line(*pair) for pair in kept.items()))
+        for path in set(self._files()) - {self.path}:
+            path.unlink()
+
+    @contextmanager
+    def appending(self) -> Iterator[Any]:
+        """Yields a function that adds a record under its digest."""
         with naming(self.path), self.path.open('ab', buffering=0) as file:
             yield lambda key, record: file.write(_line(key, record).encode())
+
+    def _files(self) -> list[Path]:
+        return [*self.path.parent.glob('.predictions.jsonl'), *self.path.parent.glob('.predictions.[0-9]*.jsonl')]
 
 
 def _line(key: str, record: Record) -> str:

@@ -1,32 +1,27 @@
-"""``predict``: detections, pictures and pre-labels for a folder of images."""
+"""``predict``: detections, pictures and pre-labels for images and videos."""
 
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import closing
-from functools import partial
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from tqdm import tqdm
-
-from ..datasets import read_images
-from ..datasets.decoding import decode, read_header
+from ..datasets.readers import read_images_and_videos
 from ..datasets.readers.files import folded
+from ..datasets.readers.videos import samples
+from ..datasets.video import VIDEO_SUFFIXES, Video, is_drawn_video
 from ..engine.acceleration import keeping_freed_memory
-from ..engine.signals import Interrupted, Signals
 from ..errors import InputError, say
 from ..files import write_text
-from ..prefetching import prefetch
-from ..structures import Detections
 from ..upstream.process_state import without_library_warnings
-from ..visualization.pictures import draw, save_drawing
+from . import ranks
 from .journal import Journal, Record, digest
 from .ownership import claim, is_drawing, locked, start_of
+from .prediction_jobs import Job, Work
 from .predictor import Predictor
 from .prelabelling import PreLabels, flat
-
-Job = tuple[str, Path, str | None]
-"""A record's digest, its image, and its picture's path below the output folder, if it gets one."""
 
 
 @without_library_warnings()
@@ -40,6 +35,8 @@ def predict(
     *,
     format: str | None = None,
     pictures: bool = True,
+    tiles: str = 'auto',
+    devices: int = 1,
 ) -> list[Record]:
     """Writes ``predictions.json`` with every detection, and pictures with those that score ``score`` or more.
 
@@ -47,79 +44,84 @@ def predict(
     on from there.
 
     Args:
+        images: An image, a video, or a folder of both.
         format: ``coco``, ``yolo`` or ``voc`` makes ``out`` a data set of the images and those detections too.
+        devices: How many processes share the files, each on a GPU or a part of the cores.
 
     Raises:
-        InputError: If some images cannot be read, once all the others are done.
+        InputError: If some files cannot be read, once all the others are done.
     """
     given, folder = (Path(path).expanduser().absolute() for path in (images, out))
     if format and folder.resolve().is_relative_to(given.resolve()):
         raise InputError(f'The data set would lie among the images that it copies. Choose an --out outside {given}.')
-    found = read_images(given, split=None, strict=False)
-    for problem in found.problems:
+    paths, problems, faults = read_images_and_videos(given)
+    for problem in problems:
         say(problem)
-    predictor, paths = Predictor(run, precision=precision, device=device), list(map(found.path, range(len(found))))
-    root = given if given.is_dir() else given.parent
-    names = [f'pictures/{stem}.jpg' if pictures else None for stem in _distinct(_stems(paths, root))]
-    listing = claim(folder / 'predictions.json', _is_listing)
-    for name in filter(None, names):
-        claim(folder / name, is_drawing)
-
+    loading: dict[str, Any] = dict(run=run, precision=precision, device=device, tiles=tiles)
+    predictor, root = Predictor(**loading), given if given.is_dir() else given.parent
     score = predictor.threshold if score is None else score
-    settings = digest(predictor.checkpoint, predictor.cfg.text, predictor.precision, score)
-    jobs = [(digest(settings, path, name), path, name) for path, name in zip(paths, names, strict=True)]
+    ranks.check(devices, predictor.backend.device)
+
+    jobs, settings = [], digest(*predictor.backend.identity, predictor.tiling, score)
+    for path, stem in zip(paths, _distinct(_stems(paths, root)), strict=True):
+        suffix, is_ours = ('mp4', is_drawn_video) if path.suffix.lower() in VIDEO_SUFFIXES else ('jpg', is_drawing)
+        name = f'pictures/{stem}.{suffix}' if pictures else None
+        jobs.append(Job(digest(settings, path, name), path, name))
+        if name:
+            claim(folder / name, is_ours)
+    listing = claim(folder / 'predictions.json', _is_listing)
+
     with locked(folder), keeping_freed_memory():
         labels = PreLabels(folder, format, predictor.classes, paths) if format else None
-        records, faults = _work(jobs, predictor, listing, score)
+        journal = Journal(folder)
+        work = Work(predictor, folder, score, _finished(jobs, journal))
+        if done := len(jobs) - len(work.left(jobs)):
+            say(f'{done} of {len(jobs)} image(s) are done already.')
+        listing.unlink(missing_ok=True)  # after a kill, an old one would stand beside new pictures
+        try:
+            journal.rewrite(work.done)
+            if devices > 1:
+                try:
+                    ranks.launch(devices, _do_share, jobs, loading, predictor.backend.device.type, folder, score)
+                finally:
+                    work.done = _finished(jobs, journal)
+            faults += work.do(jobs, journal)  # after the ranks, only what they could not read
+        finally:
+            records = [record for job in jobs for record in work.records(job)]
+            write_text(listing, json.dumps(records) + '\n')
         if labels:
-            stems = _stems([Path(record['image']) for record in records], root)
-            labels.write(records, list(_distinct(map(flat, stems))), score)
-    if faults := [*found.faults, *faults]:
+            labels.write(_to_label(jobs, work, root), score)
+    if faults:
         raise InputError('\n'.join([*faults, f'The other {len(records)} image(s) are in {listing}.']))
     return records
 
 
-def _work(jobs: list[Job], predictor: Predictor, listing: Path, score: float) -> tuple[list[Record], list[str]]:
-    """Does the jobs that the journal lacks. Returns the records that the listing then has, and the images' faults."""
-    folder, journal, signals, faults = listing.parent, Journal(listing.parent), Signals(), []
-    earlier = journal.read()
-    done = {key: earlier[key] for key, _, name in jobs if key in earlier and (not name or (folder / name).is_file())}
-    if done:
-        say(f'{len(done)} of {len(jobs)} image(s) are done already.')
-    left = [job for job in jobs if job[0] not in done]
-    outcomes = zip(left, predictor.outcomes(path for _, path, _ in left), strict=True)
-    listing.unlink(missing_ok=True)  # after a kill, an old one would stand beside new pictures
-    new = prefetch(partial(_record, folder, predictor.classes, score), outcomes)
-    try:
-        with journal.rewritten(done) as add, signals.deferred(), closing(new):
-            for (key, _, _), record in zip(tqdm(left, unit='image', disable=None, leave=False), new, strict=True):
-                if isinstance(record, InputError):
-                    faults.append(str(record))
-                else:
-                    add(key, done.setdefault(key, record))
-                if signals.received:
-                    raise Interrupted(signals.received, f'{len(done)} of {len(jobs)} images. The same command goes on.')
-    finally:
-        records = [done[key] for key, _, _ in jobs if key in done]
-        write_text(listing, json.dumps(records) + '\n')
-    return records, faults
+def _do_share(jobs: list[Job], loading: dict[str, Any], device: str, folder: Path, score: float) -> None:
+    """One rank's work."""
+    rank, predictor = int(os.environ['RANK']), Predictor(**loading | dict(device=str(ranks.own_device(device))))
+    with keeping_freed_memory():
+        work = Work(predictor, folder, score, _finished(jobs, Journal(folder)), quiet=rank > 0)
+        work.do(jobs[rank :: int(os.environ['WORLD_SIZE'])], Journal(folder, rank))
 
 
-def _record(
-    folder: Path, classes: list[str], score: float, outcome: tuple[Job, Detections | InputError]
-) -> Record | InputError:
-    """Draws an image's picture, and returns its record or its fault."""
-    (_, path, name), found = outcome
-    if isinstance(found, InputError):
-        return found
-    if name:
-        save_drawing(draw(decode(path), found.above(score).named(classes)), folder / name)
-    width, height = read_header(path).size
-    listed = [
-        {'class': own.name, 'score': round(own.score, 4), 'box': [round(side, 2) for side in own.box]}
-        for own in found.named(classes)
-    ]
-    return dict(image=str(path), picture=name, width=width, height=height, detections=listed)
+def _finished(jobs: list[Job], journal: Journal) -> dict[str, Record]:
+    """The journal's records of these jobs, but for a job whose picture has gone."""
+    keys, folder = {job.key for job in jobs}, journal.path.parent
+    lost = {job.key for job in jobs if job.picture and not (folder / job.picture).is_file()}
+    return {key: own for key, own in journal.read().items() if key.partition(':')[0] in keys and key not in lost}
+
+
+def _to_label(jobs: list[Job], work: Work, root: Path) -> Iterator[tuple[str, Record, Any]]:
+    """A name, a record and a file or picture: for each image, and for a video's frames without near-duplicates."""
+    jobs = [job for job in jobs if work.records(job)]
+    stems = dict(zip(jobs, _distinct(map(flat, _stems((job.path for job in jobs), root))), strict=True))
+    yield from ((stems[job], work.records(job)[0], job.path) for job in jobs if not job.is_video)
+    videos, taken = [job for job in jobs if job.is_video], set(map(folded, stems.values()))
+    for job, (_, frames) in zip(videos, samples([Video(job.path) for job in videos]), strict=True):
+        records = work.records(job)
+        with suppress(InputError):  # which is among the faults
+            for frame in frames:
+                yield next(_distinct([f'{stems[job]}_{frame.number:07}'], taken)), records[frame.number], frame.picture
 
 
 def _is_listing(path: Path) -> bool:
@@ -136,8 +138,8 @@ def _stems(paths: Iterable[Path], root: Path) -> Iterator[str]:
         yield (path.relative_to(root) if inside else Path(path.name)).with_suffix('').as_posix()
 
 
-def _distinct(stems: Iterable[str]) -> Iterator[str]:
-    taken = set()
+def _distinct(stems: Iterable[str], taken: set[str] | None = None) -> Iterator[str]:
+    taken = set() if taken is None else taken
     for stem in stems:
         name, copy = stem, 1
         while folded(name) in taken:

@@ -3,54 +3,27 @@
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 
 import numpy as np
-import torch
-from mmdet.registry import MODELS
-from mmengine.config import Config
-from mmengine.model import revert_sync_batchnorm
-from mmengine.registry import DefaultScope
 from PIL import Image
 
-from ..checkpoints import check_same_detector, classes_of, say_if_unfinished, weights_of
-from ..datasets.decoding import from_memory
-from ..datasets.pipelines import DecodeImage, build_pipeline
-from ..devices import choose_device
-from ..engine.acceleration import Loaded, accelerate, batch_is_full, computing_in, convert_weights, run_batched
-from ..errors import InputError
-from ..evaluation.stability import USUAL_THRESHOLD
-from ..models import DomainAdaptiveDetector
+from ..datasets.decoding import decode, from_memory, read_header
+from ..engine.tiled_prediction import detect_in_tiles
+from ..errors import InputError, unknown
 from ..prefetching import prefetch
-from ..seeding import restoring_generators
 from ..structures import DetectionList, Detections
-from ..upstream.pickled_checkpoints import load_file
-from ..upstream.process_state import without_library_warnings
-from .recipe import drop_pretraining
+from .backends import OnnxBackend, TorchBackend
 from .runs import Run
 
 AnyImage = str | Path | Image.Image | np.ndarray
 """An array is height × width × 3, in RGB."""
 
 
-def inference_pipeline(cfg: Config) -> list[dict[str, Any]]:
-    loader = cfg.test_dataloader[0] if isinstance(cfg.test_dataloader, list) else cfg.test_dataloader
-    return [step for step in loader.dataset.pipeline if step['type'] != 'LoadAnnotations']
+class _Large(NamedTuple):
+    """An image that may need tiles. A file is decoded only when its turn has come."""
 
-
-def load_model(cfg: Config, checkpoint: str | Path) -> tuple[DomainAdaptiveDetector, dict[str, Any]]:
-    """Returns the trained model on the CPU, around a stock detector too, and what else its checkpoint holds."""
-    stored = load_file(checkpoint)
-    say_if_unfinished(stored, checkpoint)
-    drop_pretraining(cfg.model)
-    config = cfg.model if 'detector' in cfg.model else dict(type='DomainAdaptiveDetector', detector=cfg.model)
-    with DefaultScope.overwrite_default_scope('mmdet'), restoring_generators(), without_library_warnings():
-        model = revert_sync_batchnorm(MODELS.build(config))
-    weights = weights_of(stored, checkpoint)
-    check_same_detector(weights, model, checkpoint)
-    if missing := model.load_state_dict(weights, strict=False).missing_keys:
-        raise InputError(f'{checkpoint} is not of the config beside it: it lacks the weight {missing[0]}.')
-    return model.eval(), stored
+    image: Path | Image.Image
 
 
 class Predictor:
@@ -60,6 +33,7 @@ class Predictor:
         checkpoint: Another of the run's checkpoints than its last.
         precision: ``float32``, ``bfloat16`` or ``float16``. By default the quickest that the device computes in.
         device: ``cpu``, ``cuda`` or ``cuda:N``. By default a GPU if there is one that works.
+        tiles: ``auto`` searches a large image in tiles if its objects would be too small, and ``off`` never does.
 
     Attributes:
         threshold: The score from which a detection counts, as ``adapt`` chose it without target labels.
@@ -71,16 +45,17 @@ class Predictor:
         checkpoint: str | Path | None = None,
         precision: str | None = None,
         device: str | None = None,
+        tiles: str = 'auto',
     ) -> None:
-        self.cfg, self.device = Run(run).config(), choose_device(device)
-        self.checkpoint = Path(checkpoint or Run(run).checkpoint())
-        model, stored = load_model(self.cfg, self.checkpoint)
-        self.model, self.classes = model.deploy()[0].to(self.device), classes_of(stored)
-        self.threshold = Run(run).threshold() or (stored.get('meta') or {}).get('threshold') or USUAL_THRESHOLD
-        self.precision = accelerate(self.model, precision)
-        convert_weights(self.model, self.precision)
-        with DefaultScope.overwrite_default_scope('mmdet'):
-            self.pipeline = build_pipeline(inference_pipeline(self.cfg))
+        if tiles not in ('auto', 'off'):
+            raise unknown('choice of tiles', tiles, ('auto', 'off'))
+        onnx = None if checkpoint else Run(run).onnx_file()
+        self.backend: Any = (
+            OnnxBackend(onnx, precision, device) if onnx else TorchBackend(run, checkpoint, precision, device)
+        )
+        self.classes: list[str] = self.backend.classes
+        self.threshold: float = self.backend.threshold
+        self.tiling = self.backend.tiling if tiles == 'auto' else None
 
     @overload
     def __call__(self, image: AnyImage) -> DetectionList: ...
@@ -88,9 +63,7 @@ class Predictor:
     def __call__(self, image: list[AnyImage] | tuple[AnyImage, ...]) -> list[DetectionList]: ...
     def __call__(self, image: Any) -> Any:
         """Returns an image's detections, best first, with boxes in pixels of the upright image; for a list, a list."""
-        if isinstance(image, list | tuple):
-            return list(self.each(image))
-        return self.detect(self.load(image))[0].named(self.classes)
+        return list(self.each(image)) if isinstance(image, list | tuple) else next(self.each([image]))
 
     def each(self, images: Iterable[AnyImage]) -> Iterator[DetectionList]:
         """Yields the same for many images, of which it reads a few ahead."""
@@ -101,37 +74,41 @@ class Predictor:
 
     def outcomes(self, images: Iterable[AnyImage]) -> Iterator[Detections | InputError]:
         """Yields each image's detections as arrays, or what is wrong with its file."""
-        waiting: list[Loaded] = []
         # Beside a GPU the next are decoded meanwhile. On a CPU that would only slow it.
-        for loaded in (map if self.device.type == 'cpu' else prefetch)(self._try_to_load, images):
-            if not isinstance(loaded, InputError):
-                waiting.append(loaded)
-            if isinstance(loaded, InputError) or batch_is_full(waiting):
-                yield from (found for (found,) in run_batched(self.detect, waiting, self.model))
+        return self._detect((map if self.backend.device.type == 'cpu' else prefetch)(self._load, images))
+
+    def _detect(self, images: Iterable[Any]) -> Iterator[Any]:
+        waiting: list[Any] = []
+        for loaded in images:
+            is_usual = not isinstance(loaded, InputError | _Large)
+            waiting += [loaded] * is_usual
+            if not is_usual or self.backend.has_enough(waiting):
+                yield from self.backend.detect_each(waiting)
                 waiting = []
-            if isinstance(loaded, InputError):
-                yield loaded
-        yield from (found for (found,) in run_batched(self.detect, waiting, self.model))
+            if not is_usual:
+                yield loaded if isinstance(loaded, InputError) else self._detect_large(loaded.image)
+        yield from self.backend.detect_each(waiting)
 
-    def load(self, image: AnyImage) -> Loaded:
-        """Returns a batch of this one image."""
-        if isinstance(image, str | os.PathLike):
-            item = self.pipeline(dict(img_path=str(Path(image).expanduser()), img_id=0))
-        elif not isinstance(image, Image.Image | np.ndarray):
-            raise InputError(f'An image is a path, a PIL image or an RGB array, not a {type(image).__name__}.')
-        elif not isinstance(self.pipeline.transforms[0], DecodeImage):
-            raise InputError("This detector's pipeline loads images in a way of its own, so it takes only paths.")
-        else:
-            item = self.pipeline(dict(img_path='', picture=from_memory(image), img_id=0))
-        return {key: [value] for key, value in item.items()}
-
-    @torch.inference_mode()
-    def detect(self, loaded: Loaded) -> list[Detections]:
-        with computing_in(self.precision, self.model):
-            return [Detections.of(sample.pred_instances) for sample in self.model.test_step(loaded)]
-
-    def _try_to_load(self, image: AnyImage) -> Loaded | InputError:
+    def _load(self, given: AnyImage) -> Any:
         try:
-            return self.load(image)
+            image: Path | Image.Image
+            if isinstance(given, str | os.PathLike):
+                image = Path(given).expanduser()
+            elif isinstance(given, Image.Image | np.ndarray):
+                image = from_memory(given)
+            else:
+                raise InputError(f'An image is a path, a PIL image or an RGB array, not a {type(given).__name__}.')
+            if self.tiling and self.tiling.concerns((read_header(image) if isinstance(image, Path) else image).size):
+                return _Large(image)
+            return self.backend.load(image)
+        except InputError as error:
+            return error
+
+    def _detect_large(self, image: Path | Image.Image) -> Detections | InputError:
+        try:
+            picture = decode(image) if isinstance(image, Path) else image
+            return detect_in_tiles(
+                picture, self.backend.tiling, lambda tiles: self._detect(map(self.backend.load, tiles))
+            )
         except InputError as error:
             return error

@@ -3,17 +3,18 @@
 import io
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
+
+from PIL import Image
 
 from ..datasets.decoding import decode, reads_alike_everywhere
 from ..datasets.writers import WRITERS, Labelled
 from ..errors import InputError, unknown
 from ..files import PARTIAL, naming, replacing
-from ..structures import Detection
-from .journal import Record
+from .journal import Record, detections_of
 
 _ODD = re.compile(r'[^\w.-]')  # in a name, these trouble lists of images and XML
 
@@ -33,20 +34,17 @@ class PreLabels:
         if not {path.resolve() for path in self._earlier()}.isdisjoint(path.resolve() for path in inputs):
             raise InputError(f'The data set in {folder} would replace the images that it copies. Choose another --out.')
 
-    def write(self, records: Sequence[Record], stems: Sequence[str], score: float) -> None:
-        """Takes the place of the earlier set. ``stems`` name the images."""
+    def write(self, named: Iterable[tuple[str, Record, Path | Image.Image]], score: float) -> None:
+        """Takes the place of the earlier set, with each image under the stem that comes with it."""
         for path in self._earlier():  # again, since predicting has taken time
             path.unlink()
         self.ledger.unlink(missing_ok=True)
         images = []
-        for record, stem in zip(records, stems, strict=True):
-            suffix, content = _portable(Path(record['image']))
+        for stem, record, image in named:
+            suffix, content = _portable(image)
             self._add(f'{self.writer.image_folder}/{stem}{suffix}', content)
-            objects = [
-                Detection(own['class'], self.classes.index(own['class']), own['score'], own['box'])
-                for own in record['detections']
-                if own['score'] >= score and min(own['box'][2] - own['box'][0], own['box'][3] - own['box'][1]) > 0
-            ]
+            found = detections_of(record, self.classes, score)
+            objects = [own for own in found if own.box[2] > own.box[0] and own.box[3] > own.box[1]]
             images.append(Labelled(stem + suffix, record['width'], record['height'], objects))
         for name, text in self.writer.texts(images, self.classes).items():
             self._add(name, text.encode())
@@ -79,11 +77,12 @@ def flat(name: str) -> str:
     return _ODD.sub('_', name).lstrip('.')[-200:]
 
 
-def _portable(path: Path) -> tuple[str, bytes]:
+def _portable(image: Path | Image.Image) -> tuple[str, bytes]:
     """The file itself, or else a PNG of what the detector saw, so that no tool shows other pixels under the boxes."""
-    if reads_alike_everywhere(path):
-        return path.suffix.lower(), path.read_bytes()
-    decode(path).save(buffer := io.BytesIO(), 'PNG', compress_level=1)
+    if isinstance(image, Path) and reads_alike_everywhere(image):
+        return image.suffix.lower(), image.read_bytes()
+    picture = decode(image) if isinstance(image, Path) else image
+    picture.save(buffer := io.BytesIO(), 'PNG', compress_level=1)
     return '.png', buffer.getvalue()
 
 

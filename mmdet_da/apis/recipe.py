@@ -1,5 +1,6 @@
 """Composes a run's config from a preset, methods, a detector and the user's data."""
 
+import math
 import re
 from collections.abc import Sequence
 from copy import deepcopy
@@ -101,6 +102,13 @@ def set_data(
         cfg.val_dataloader = cfg.val_evaluator = cfg.val_cfg = None
     for loader in filter(None, (cfg.train_dataloader, cfg.val_dataloader, cfg.test_dataloader)):
         loader.num_workers = workers
+
+
+def share_batch(cfg: Config, ranks: int) -> None:
+    """Gives each rank its part of the batch, rounded up so that all have the same mix of streams."""
+    loader, shares = cfg.train_dataloader, shares_of(cfg.train_dataloader.sampler.ratio)
+    least = sum(shares.values()) // math.gcd(*shares.values())
+    loader.batch_size = least * math.ceil(loader.batch_size / least / ranks)
 
 
 def drop_pretraining(model: Any) -> None:

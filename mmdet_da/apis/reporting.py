@@ -11,8 +11,8 @@ from ..files import write_text
 from ..upstream.process_state import without_library_warnings
 from ..visualization.report_page import RunSummary, render
 from .analysing import analyse
+from .backends import TorchBackend
 from .ownership import claim, is_page, start_of
-from .predictor import Predictor
 from .runs import Run
 
 
@@ -49,6 +49,6 @@ def _analysis(run: Run, device: str | None, needs: str = 'measured') -> dict[str
         analysis = json.loads(stored.read_bytes())
         if analysis['of'] == results and needs in analysis:
             return analysis
-    analysis = analyse(Predictor(run.folder, device=device)) | {'of': results}
+    analysis = analyse(TorchBackend(run.folder, device=device)) | {'of': results}
     write_text(stored, json.dumps(analysis))
     return analysis

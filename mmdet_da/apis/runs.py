@@ -46,6 +46,13 @@ class Run:
                 return path
         raise InputError(f'{self.folder} is not a run folder or an export: it has no checkpoint that can be read.')
 
+    def onnx_file(self) -> Path | None:
+        """The model, if this is an ONNX export or its file. In a folder with PyTorch's weights too, those count."""
+        if self.folder.suffix.lower() == '.onnx' and self.folder.is_file():
+            return self.folder
+        path = self.folder / 'model.onnx'
+        return path if path.is_file() and not (self.started or (self.folder / 'weights.pth').is_file()) else None
+
     def config_file(self) -> Path:
         """``mim train`` stores it under the name that it had."""
         files = sorted(self.folder.glob('*.py'), key=lambda path: path.stat().st_mtime)
@@ -54,6 +61,8 @@ class Run:
         return next((path for path in stored if path.name == 'config.py'), (stored or [self.folder / 'config.py'])[-1])
 
     def config(self) -> Config:
+        if self.onnx_file():
+            raise InputError(f'{self.folder} is an ONNX export, which can only predict. Give the run that it is of.')
         if not (self.started or (self.folder / 'weights.pth').is_file()):
             raise InputError(f'{self.folder} is not a run folder or an export: it has no checkpoint.')
         return load_config(self.config_file())

@@ -29,6 +29,7 @@ _LEAST, _MOST = 2 / 3, 2  # of the preset's size
 _PROBED = 20, 300  # the sizes that the source's usual object is shown at, in pixels
 _PROBES, _WINDOWS = 96, 24  # views to match with, and of each domain as it is
 _SMALLER, _CLOSER = 0.7, 3.0  # objects of under this ratio are looked at again, at most so many times as close
+_CLEARLY = 1.25  # times as much of the target must look like objects in tiles
 _CHANCE = 0.15  # of each look in a probe
 
 
@@ -50,6 +51,9 @@ def set_image_size(cfg: Config, size: int) -> None:
     for node in nodes([cfg.train_dataloader, cfg.val_dataloader, cfg.test_dataloader]):
         if node.get('type') == 'Resize':
             node['scale'] = (size, size)
+    for node in nodes(cfg.model.detector):
+        if node.get('allowed_border') == 0:  # a smaller image may hold no whole anchor
+            node['allowed_border'] = -1
 
 
 def object_share(images: ImageSet, quantile: float = 0.2) -> float:
@@ -99,8 +103,7 @@ def fit_to_target(
 def survey(cfg: Config, usual: int | None, device: torch.device) -> dict[str, Any]:
     """Returns the ``image_size``, the source's ``views``, and the ``reasons`` for them."""
     data = cfg.train_dataloader.dataset
-    with DefaultScope.overwrite_default_scope('mmdet'):
-        source, target = (DATASETS.build(dict(own, quiet=True, cache_gib=0)) for own in (data.source, data.target))
+    source, target = _build(data.source), _build(data.target)
     size, views = max(first(cfg.test_dataloader, 'scale')), data.views.source
     found, ratio = _measure(cfg, source, target, device)
     looks = {name: _chance(chance, found.looks[name]) for name, chance in views.looks.items()}
@@ -123,10 +126,21 @@ def survey(cfg: Config, usual: int | None, device: torch.device) -> dict[str, An
     return dict(image_size=size, views=dict(zoom=zoom, rotation=rotation, looks=looks), reasons=reasons)
 
 
-def _measure(
-    cfg: Config, source: DomainDataset, target: DomainDataset, device: torch.device
-) -> tuple[Likeness, float | None]:
-    """What the target is like, and the size of its objects over that of the source's, if it seems to have any."""
+def prefers_tiles(cfg: Config, side: int, device: torch.device) -> bool:
+    """Whether the target shows more that is like the source's objects in tiles of this side than as it is."""
+    data = cfg.train_dataloader.dataset
+    look, _ = _observer(cfg, _build(data.source), device)
+    whole, tiled = (look(_build(dict(data.target, tile_side=own))) for own in (None, side))
+    return tiled.on_objects > _CLEARLY * whole.on_objects
+
+
+def _build(config: Mapping[str, Any]) -> DomainDataset:
+    with DefaultScope.overwrite_default_scope('mmdet'):
+        return DATASETS.build(dict(config, quiet=True, cache_gib=0))
+
+
+def _observer(cfg: Config, source: DomainDataset, device: torch.device) -> tuple[Callable[..., Likeness], float]:
+    """A function from a data set and a zoom to what it is like, and the size of the source's usual object."""
     views, tokens = cfg.train_dataloader.dataset.views.source, _tokens(cfg.model.detector, device)
     side, seed = views.side, views.get('seed', 0)
     object_size = object_share(source.images, 0.5) * max(first(cfg.test_dataloader, 'scale'))
@@ -136,6 +150,14 @@ def _measure(
     def look(dataset: DomainDataset, closer: float = 1) -> Likeness:
         return probes.likeness(FixedViews(dataset, _WINDOWS, side, (closer, closer), seed=seed + 1))
 
+    return look, object_size
+
+
+def _measure(
+    cfg: Config, source: DomainDataset, target: DomainDataset, device: torch.device
+) -> tuple[Likeness, float | None]:
+    """What the target is like, and the size of its objects over that of the source's, if it seems to have any."""
+    look, object_size = _observer(cfg, source, device)
     # The source is measured in the same way, so that the method's bias cancels.
     found, own_size = look(target), look(source).object_size or object_size
     ratio = found.object_size and found.object_size / own_size

@@ -2,21 +2,30 @@
 
 import errno
 import io
+import os
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
+from typing import Any
 
+import torch
 from mmengine.config import Config
 from mmengine.dist import master_only
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
+from ..datasets.readers import remembering
+from ..engine.hooks import ProgressBarHook
 from ..errors import InputError
 from ..files import write_text
 from ..upstream.config_text import LiteralConfig
+from ..upstream.cpu_ranks import allow_cpu_ranks
 from ..upstream.misspelt_settings import naming_misspelt_settings
+from ..upstream.process_state import borrowed_process
 from ..upstream.runner import build_runner
+from .configs import import_modules
+from .options import CustomKeysHook
 from .ownership import claim, is_page
 from .runs import CONFIG_HEADING, Run, is_stored_config
 
@@ -79,7 +88,26 @@ def train(
             vars(runner)['load_or_resume'] = quietly()(runner.load_or_resume)
         for hook in (_StoreConfigHook(run.folder / config_name, CONFIG_HEADING + text), *hooks):
             runner.register_hook(hook)
-        runner.train()
+        try:
+            runner.train()
+        except BaseException:
+            runner.visualizer.close()  # or a tracker would take the next run for more of this one
+            raise
+
+
+def train_with_progress(cfg: Config, run: Run, resume_from: Path | None, options: Mapping[str, Any]) -> None:
+    """As ``adapt`` does, with a bar in place of the log. ``options`` are the user's overrides."""
+    bars = [ProgressBarHook(cfg.method)] * (os.environ.get('RANK', '0') == '0' or cfg.get('launcher') is None)
+    train(cfg, run, resume_from, hooks=[*bars, CustomKeysHook(options)], quiet=True)
+
+
+def train_as_a_rank(settings: dict[str, Any], device: str, *arguments: Any) -> None:
+    """The same under torchrun, from the config as a dict."""
+    cfg = LiteralConfig(dict(settings, launcher='pytorch'))
+    with borrowed_process(torch.device(device)), remembering():
+        import_modules(cfg)
+        allow_cpu_ranks(cfg)
+        train_with_progress(cfg, *arguments)
 
 
 class _StoreConfigHook(Hook):

@@ -55,5 +55,5 @@ def small_boxes(images: ImageSet, scale: Sequence[int], smallest: float) -> list
         return []
     return [
         f'{small.sum()} of {sum(counts.values())} boxes are too small to learn ({some(shares)}): under {smallest:.0f} '
-        f'pixels at the training size of {max(scale)}×{min(scale)}. Tile the images, or raise --image-size.'
+        f'pixels at the training size of {max(scale)}×{min(scale)}. Give --tile-size, or raise --image-size.'
     ]

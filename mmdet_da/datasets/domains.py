@@ -9,15 +9,16 @@ from typing import Any
 
 import numpy as np
 from mmdet.registry import DATASETS
+from mmengine.dataset import Compose
 from mmengine.logging import print_log
 from torch.utils.data import Dataset
 
 from ..errors import InputError, warn
-from . import class_names, translations
+from . import class_names, tiles, translations
 from .image_cache import with_cache
 from .image_set import ImageSet
-from .pipelines import build_pipeline
-from .readers import read_images, read_labelled
+from .pipelines import build_pipeline, without_labels
+from .readers import read_images, read_labelled, remembered
 from .readers.files import left_out
 
 
@@ -34,6 +35,10 @@ class DomainDataset(Dataset):
         translated: A folder with a CycleGAN translation of each image, to train on beside it.
         quiet: Whether to keep what was read out of the log.
         cache_gib: The most temporary disk space for resized training images; 0 for no cache.
+        tile_side: Larger images are replaced by tiles of this side, in pixels.
+
+    Attributes:
+        whole_images: The ``images`` before any was cut into tiles.
     """
 
     names_are_known = False
@@ -50,6 +55,7 @@ class DomainDataset(Dataset):
         data_root: str = '',
         quiet: bool = False,
         cache_gib: float = 8,
+        tile_side: int | None = None,
     ) -> None:
         self.paths = [Path(data_root, part).expanduser() for part in ([path] if isinstance(path, str) else path)]
         self.labelled, self.test_mode = classes is not None, test_mode
@@ -71,16 +77,26 @@ class DomainDataset(Dataset):
             print_log(
                 f'{self.paths[0]}: {len(self)} images, {self.translations or "none"} of them translated', 'current'
             )
+        self.whole_images = whole = self.images
+        if tile_side:
+            self.images = remembered(
+                (whole.fingerprint(), whole.classes, tile_side), lambda: tiles.cut(whole, tile_side)
+            )
         self.metainfo = dict(classes=self.images.classes)
-        self.pipeline = build_pipeline(pipeline)
+        self.pipeline, self._steps = build_pipeline(pipeline), pipeline
         self.pipeline.transforms = with_cache(self.pipeline.transforms, 0 if test_mode else cache_gib)
 
     def read(self, path: Path) -> ImageSet:
         return (read_labelled if self.labelled else read_images)(path, 'test' if self.test_mode else 'train')
 
+    @cached_property
+    def pipeline_for_pictures(self) -> Compose:
+        """The pipeline, for images that have no labels."""
+        return build_pipeline(without_labels(self._steps))
+
     def describe(self) -> dict[str, Any]:
         """What ``results.json`` records of this split."""
-        counts = dict(images=len(self), translated_images=self.translations)
+        counts = dict(images=len(self.whole_images), translated_images=self.translations)
         return dict(path=[str(path) for path in self.paths], **counts, fingerprint=self.fingerprint)
 
     @cached_property

@@ -14,12 +14,11 @@ from mmengine.structures import InstanceData
 from ..errors import InputError, unknown
 from ..seeding import derive_seed, seeded
 from .domains import DomainDataset
-from .image_set import ImageSet
+from .image_set import MOST_EMPTY, WHOLE, ImageSet
 from .looks import LOOKS, restyled
 
-_WHOLE, _GONE = 0.4, 0.1  # with less of its box in view than the first, an object is ignored; than the second, gone
+_GONE = 0.1  # with less of its box in view, an object is not even ignored
 _THINNEST = 4  # pixels; a thinner object is ignored
-_MOST_EMPTY = 0.2  # the share of views that images without an object may take
 _MOST_ACROSS = 6  # tiles
 _KEPT_BYTES = 2**29
 
@@ -144,7 +143,7 @@ class FixedViews:
         sides = boxes[:, 2:] - boxes[:, :2]
         seen = sides.prod(1) / np.maximum(4 * halves.prod(1), 1e-6)
         fills = (sides > 0.6 * size).all(1)  # an object larger than the window is what there is to find in it
-        ignored = ignored | ((seen < _WHOLE) & ~fills) | (sides.min(1) < _THINNEST)
+        ignored = ignored | ((seen < WHOLE) & ~fills) | (sides.min(1) < _THINNEST)
         kept = (seen > _GONE) | fills | (ignored & (sides.min(1) > _THINNEST))
         looks = frozenset(name for name, chance in sorted((self.looks or {}).items()) if rng.random() < chance)
         pixels = restyled(pixels, looks, self.jitter, rng)
@@ -181,5 +180,5 @@ def _repeat_factors(images: ImageSet) -> np.ndarray:
     np.maximum.at(factors, holders, np.sqrt(len(images) / np.bincount(labels)[labels]))
     empty = np.bincount(holders, minlength=len(images)) == 0
     if 0 < empty.sum() < len(images):
-        factors[empty] = min(_MOST_EMPTY / (1 - _MOST_EMPTY) * factors[~empty].sum() / empty.sum(), 1)
+        factors[empty] = min(MOST_EMPTY / (1 - MOST_EMPTY) * factors[~empty].sum() / empty.sum(), 1)
     return factors

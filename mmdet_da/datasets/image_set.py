@@ -9,8 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
+from .scratch import Scratch
+
 ANY_CLASS = -1
 """The label of a region that is ignored for every class, as KITTI's DontCare is."""
+WHOLE = 0.4
+"""With less of its box in a view or a tile, an object is ignored there."""
+MOST_EMPTY = 0.2
+"""The share of views or tiles that may be of images without an object."""
 
 _PER_IMAGE, _PER_BOX = ('paths', 'sizes', 'ids'), ('images', 'boxes', 'labels', 'ignored')
 _HASHED_FILES, _HASHED_BYTES = 256, 1 << 20
@@ -45,6 +51,8 @@ class ImageSet:
     """What is odd and does not stop a run."""
     faults: tuple[str, ...] = ()
     """What would stop a run. The images that it concerns are not in the set."""
+    scratch: tuple[Scratch, ...] = ()
+    """The temporary folders that some of the files are in, and that last as long as this set."""
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -119,5 +127,6 @@ class ImageSet:
             category_ids=parts[0].category_ids if all(p.category_ids == parts[0].category_ids for p in parts) else {},
             problems=tuple(problem for part in parts for problem in part.problems),
             faults=tuple(fault for part in parts for fault in part.faults),
+            scratch=tuple(folder for part in parts for folder in part.scratch),
             **columns,
         )

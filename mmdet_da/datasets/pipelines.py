@@ -9,6 +9,7 @@ import numpy as np
 from mmcv.transforms import LoadImageFromFile
 from mmdet.datasets.transforms import Resize
 from mmengine.dataset import Compose
+from PIL import Image
 
 from ..errors import InputError
 from ..upstream.thin_images import ThinImageResize
@@ -37,6 +38,21 @@ def resized(path: str | Path, size: Sequence[int], stated: Sequence[int]) -> Inp
         f'{path} is {size[0]}×{size[1]}, but its labels are for {stated[0]}×{stated[1]}. '
         'Was it resized after labelling?'
     )
+
+
+def without_labels(steps: Sequence[Any]) -> list[Any]:
+    return [step for step in steps if step['type'] != 'LoadAnnotations']
+
+
+def load_one(pipeline: Compose, image: Path | Image.Image) -> dict[str, list[Any]]:
+    """Returns a batch of this one image, as a loader would."""
+    if isinstance(image, Path):
+        item = pipeline(dict(img_path=str(image), img_id=0))
+    elif isinstance(pipeline.transforms[0], DecodeImage):
+        item = pipeline(dict(img_path='', picture=image, img_id=0))
+    else:
+        raise InputError("This detector's pipeline loads images in a way of its own, so it takes only paths.")
+    return {key: [value] for key, value in item.items()}
 
 
 def build_pipeline(steps: Sequence[Any]) -> Compose:

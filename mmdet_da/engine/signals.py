@@ -15,8 +15,11 @@ class Interrupted(KeyboardInterrupt):
     """A signal stopped a command, which saved its work first."""
 
     def __init__(self, number: int, saved: str) -> None:
-        super().__init__(f'Stopped by {signal.Signals(number).name} and saved {saved}')
+        super().__init__(number, saved)
         self.exit_code = 128 + number
+
+    def __str__(self) -> str:
+        return f'Stopped by {signal.Signals(self.args[0]).name} and saved {self.args[1]}'
 
 
 class Signals:
@@ -38,6 +41,6 @@ class Signals:
 
     def _note(self, number: int, frame: Any) -> None:
         # Under torchrun one Ctrl-C can arrive twice, from the terminal and from the launcher.
-        if number == signal.SIGINT and self.ctrl_c and not torch.distributed.is_initialized():
+        if number == signal.SIGINT and self.ctrl_c and not torch.distributed.is_torchelastic_launched():
             raise KeyboardInterrupt
         self.received, self.ctrl_c = number, number == signal.SIGINT

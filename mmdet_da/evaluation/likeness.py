@@ -26,6 +26,8 @@ class Likeness(NamedTuple):
     """The lift of objects that were turned off the image's axes."""
     looks: dict[str, float]
     """The lift of each look."""
+    on_objects: float = 0.0
+    """The share of its tokens that are like those of objects."""
 
 
 class Probes:
@@ -50,7 +52,8 @@ class Probes:
         nearest = torch.cat([(own @ self.keys).topk(_NEIGHBOURS).indices for own in rows]).cpu().numpy()
         lifts = {name: _lift(has[nearest].mean(), has.mean()) for name, has in zip(LOOKS, self.looks, strict=True)}
 
-        nearest = nearest[(sizes[nearest] > 0).mean(1) >= _ON_OBJECTS]
+        on_objects = (sizes[nearest] > 0).mean(1) >= _ON_OBJECTS
+        nearest = nearest[on_objects]
         if len(nearest) < _ENOUGH:
             return Likeness(None, 1.0, lifts)
         guesses = np.sort(np.exp(np.average(np.log(sizes.clip(1))[nearest], 1, sizes[nearest] > 0)))
@@ -58,7 +61,7 @@ class Probes:
         middle = guesses[np.searchsorted((1 / guesses).cumsum(), (1 / guesses).sum() / 2)]
         weights = (sizes > 0) / sizes.clip(1)
         turned = _lift(np.average(askew[nearest], weights=weights[nearest]), np.average(askew, weights=weights))
-        return Likeness(float(middle), turned, lifts)
+        return Likeness(float(middle), turned, lifts, float(on_objects.mean()))
 
 
 def _rows(tokens: Tensor) -> Tensor:

@@ -20,6 +20,11 @@ def widen(values: Tensor) -> Tensor:
     return values.to(torch.promote_types(values.dtype, torch.float32))
 
 
+def rounded_up(length: int, divisor: int) -> int:
+    """The quotient, with no negative number on the way: ONNX would round that towards zero."""
+    return (length + divisor - 1) // divisor
+
+
 @dataclass(frozen=True)
 class FeatureMap:
     """A padded batch of feature maps."""
@@ -33,7 +38,7 @@ class FeatureMap:
 
     def with_values(self, values: Tensor, stride: int = 1) -> 'FeatureMap':
         """The same images after a layer of the given stride."""
-        sizes = tuple((-(-height // stride), -(-width // stride)) for height, width in self.sizes)
+        sizes = tuple((rounded_up(height, stride), rounded_up(width, stride)) for height, width in self.sizes)
         return FeatureMap(values, sizes, self.stride * stride)
 
     def joined(self, others: Sequence['FeatureMap']) -> 'FeatureMap':
@@ -46,6 +51,11 @@ class FeatureMap:
     @cached_property
     def valid(self) -> Tensor:
         """(N, 1, H, W), true inside the images."""
+        if torch.jit.is_tracing():  # where the sizes are tensors, and there is one image
+            rows, columns = (
+                torch.arange(side) < own for side, own in zip(self.values.shape[2:], *self.sizes, strict=True)
+            )
+            return (rows[:, None] & columns)[None, None]
         valid = torch.zeros_like(self.values[:, :1], dtype=torch.bool, memory_format=torch.contiguous_format)
         for mask, (height, width) in zip(valid, self.sizes, strict=True):
             mask[:, :height, :width] = True
@@ -58,9 +68,9 @@ class FeatureMap:
 
     def masked(self) -> Tensor:
         """The values with zeros for padding, which is what a convolution sees beyond an image's edge."""
-        if all(size == self.values.shape[2:] for size in self.sizes):
+        if not torch.jit.is_tracing() and all(size == self.values.shape[2:] for size in self.sizes):
             return self.values
-        return torch.where(self.valid, self.values, 0)
+        return torch.where(self.valid, self.values, 0.0)
 
     def mean(self) -> Tensor:
         """(N, C)"""

@@ -22,6 +22,10 @@ def box_logits(roi_head: Any, levels: Sequence[Tensor], rois: Tensor) -> Tensor:
     return roi_head._bbox_forward(levels, rois)['cls_score']
 
 
+def swaps_channels(preprocessor: Any) -> bool:
+    return preprocessor._channel_conversion
+
+
 def batches_per_step(optim_wrapper: Any) -> int:
     return optim_wrapper._accumulative_counts
 

@@ -158,7 +158,10 @@ def test_a_users_checkpoint_is_the_start_and_keeps_its_class_order(trained, doma
         str(Path('mine/weights.pth').absolute()),
     )
     torch.testing.assert_close(
-        Predictor('run', precision='float32').model.detector.state_dict(), stored['state_dict'], atol=1e-3, rtol=0
+        Predictor('run', precision='float32').backend.model.detector.state_dict(),
+        stored['state_dict'],
+        atol=1e-3,
+        rtol=0,
     )
     assert 'AP cannot be computed' in Path('run/report.html').read_text()
 

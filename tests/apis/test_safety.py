@@ -30,7 +30,9 @@ from support import (
 )
 
 from mmdet_da import InputError
-from mmdet_da.apis import Predictor, adapt, evaluate, export, inspect, predict, predicting, report
+from mmdet_da.apis import Predictor, adapt, evaluate, export, inspect, predict, report
+from mmdet_da.apis.backends import TorchBackend
+from mmdet_da.apis.prediction_jobs import Work
 from mmdet_da.apis.runs import Run
 
 pytestmark = pytest.mark.xdist_group('safety')
@@ -99,19 +101,19 @@ def test_drawings_never_become_input(trained, photos):
 
 
 def test_predict_goes_on_past_bad_images_and_resumes_after_an_interrupt(trained, photos, monkeypatch):
-    expected, detected, detect = predict(trained, photos, 'whole'), [], Predictor.detect
-    monkeypatch.setattr(Predictor, 'detect', lambda own, one: detected.extend(one['inputs']) or detect(own, one))
-    whole, record = Path('photos/01.png').read_bytes(), predicting._record
+    expected, detected, detect = predict(trained, photos, 'whole'), [], TorchBackend.detect
+    monkeypatch.setattr(TorchBackend, 'detect', lambda own, one: detected.extend(one['inputs']) or detect(own, one))
+    whole, record = Path('photos/01.png').read_bytes(), Work._image_record
     Path('photos/01.png').write_bytes(whole[:2000])
     write(Path('photos/00-notes.jpg'), 'not an image')
 
     def interrupted(*job):
-        if job[-1][0][1].name == '04.png':
+        if job[-1][0].path.name == '04.png':
             raise KeyboardInterrupt
         return record(*job)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(predicting, '_record', interrupted)
+        patch.setattr(Work, '_image_record', interrupted)
         predict(trained, photos, 'out')
     assert [own['picture'][-6:-4] for own in json.loads(Path('out/predictions.json').read_text())] == ['00', '02', '03']
 
@@ -127,8 +129,8 @@ def test_predict_goes_on_past_bad_images_and_resumes_after_an_interrupt(trained,
 
 
 def test_predict_ends_at_a_signal_with_what_it_has_finished(trained, photos, monkeypatch):
-    record = predicting._record
-    monkeypatch.setattr(predicting, '_record', lambda *job: os.kill(os.getpid(), signal.SIGTERM) or record(*job))
+    record = Work._image_record
+    monkeypatch.setattr(Work, '_image_record', lambda *job: os.kill(os.getpid(), signal.SIGTERM) or record(*job))
     with pytest.raises(KeyboardInterrupt, match='Stopped by SIGTERM and saved 1 of 6'):
         predict(trained, photos, 'out')
     assert len(json.loads(Path('out/predictions.json').read_text())) == 1

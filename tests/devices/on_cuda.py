@@ -71,7 +71,7 @@ def test_the_commands(precision, preset, narrow, domains, capsys):
     export('run', 'export')
     image = domains['test'].parent / 'images/00.png'
     on_gpu, on_cpu = (Predictor('export', precision='float32', device=device) for device in ('cuda:0', 'cpu'))
-    assert [next(own.model.parameters()).device.type for own in (on_gpu, on_cpu)] == ['cuda', 'cpu']
+    assert [next(own.backend.model.parameters()).device.type for own in (on_gpu, on_cpu)] == ['cuda', 'cpu']
     assert on_gpu(image)[0].score == pytest.approx(on_cpu(image)[0].score, abs=1e-3)
     assert len(predict('run', image.parent, 'out', precision=precision)) == 6
     assert evaluate('run', domains['test'], precision=precision)['images'] == 6

@@ -166,9 +166,9 @@ def test_colour_match_gives_the_target_the_sources_moments_and_folds_into_a_stoc
 def test_the_report_matches_the_colours_of_the_target_alone(domains):
     dim = save(Image.open(domains['target'].parent / 'images/00.png').point(lambda v: v // 4), Path('dim/0.png'))
     train('run', narrow_config('auto', 2, dict(source=domains['source'], target=dim.parent.absolute())))
-    predictor, contrasts = Predictor('run'), []
-    predictor.model.detector.backbone.register_forward_pre_hook(lambda _, args: contrasts.append(args[0].std()))
-    analyse(predictor)
+    backend, contrasts = Predictor('run').backend, []
+    backend.model.detector.backbone.register_forward_pre_hook(lambda _, args: contrasts.append(args[0].std()))
+    analyse(backend)
     source, target, _ = contrasts
     assert 0.7 < source / target < 1.4
 

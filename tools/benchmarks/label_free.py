@@ -59,8 +59,8 @@ def own_target(run: Run) -> None:
 
 def other_target(run: Run, target: Path) -> None:
     predictor = Predictor(run.folder)
-    predictor.cfg.train_dataloader.dataset.target.path = [str(target / 'train')]
-    measured = analyse(predictor)
+    predictor.backend.cfg.train_dataloader.dataset.target.path = [str(target / 'train')]
+    measured = analyse(predictor.backend)
     figures = scores(predictor, target, 0.3)[0]['ap50'], measured['sureness'], measured['resemblance']
     shown = ('–' if value is None else f'{value:.0f}' for value in figures)
     row(domain(run, 'source').name, target.name, *shown, judge(measured, None).verdict)

@@ -53,12 +53,14 @@ def walk(folder: Path, suffixes: str | tuple[str, ...], problems: list[str] | No
         problems += left_out('folder(s) cannot be listed', [error.filename for error in errors])
 
 
-def list_images(folder: Path, problems: list[str] | None = None) -> list[Path]:
+def list_images(
+    folder: Path, problems: list[str] | None = None, suffixes: tuple[str, ...] = IMAGE_SUFFIXES
+) -> list[Path]:
     """The images below a folder. ``problems`` gets the pictures and videos of other formats, as in ``walk``."""
     images, others = [], []
     for path in walk(folder, '', problems):
         suffix = path.suffix.lower()
-        if suffix in IMAGE_SUFFIXES:
+        if suffix in suffixes:
             images.append(path)
         elif suffix in _UNREAD_IMAGES or mimetypes.types_map.get(suffix, '').startswith(('image/', 'video/')):
             others.append(path)

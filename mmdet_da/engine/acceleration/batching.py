@@ -1,4 +1,4 @@
-"""Small images pass through a detector run_batched, since each call has a cost that does not shrink with the image."""
+"""Small images pass through a detector together, since each call has a cost that does not shrink with the image."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence

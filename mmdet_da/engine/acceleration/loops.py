@@ -1,13 +1,22 @@
 """Validation and testing on the tuned path."""
 
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 import torch
 from mmdet.registry import LOOPS
 from mmengine.runner import Runner, TestLoop, ValLoop
+from mmengine.structures import InstanceData
+from PIL import Image
 
 from ...datasets import DomainDataset
+from ...datasets.decoding import decode
+from ...datasets.pipelines import load_one
+from ...datasets.tiles import Tiling
+from ...structures import Detections
 from ...upstream.coco_metric import match_categories
+from ..tiled_prediction import detect_in_tiles
 from ..wrapped import unwrapped
 from .batching import Loaded, batch_is_full, run_batched
 from .memory import keeping_freed_memory
@@ -50,6 +59,7 @@ class _Accelerated:
         with keeping_freed_memory(), computing_in(precision, model):
             for number, (self.dataloader, self.evaluator) in enumerate(self.sets, start=1):  # noqa: B020
                 self.waiting: list[Loaded] = []
+                self.tiling = Tiling.of(runner.cfg) if isinstance(self.dataloader.dataset, DomainDataset) else None
                 for index, batch in enumerate(self.dataloader):
                     self.run_iter(index, batch)
                 scores = self.evaluator.evaluate(len(self.dataloader.dataset))
@@ -69,8 +79,22 @@ class _Accelerated:
         batches, self.waiting, model = self.waiting, [], self.runner.model
         results = run_batched(getattr(model, f'{self.mode}_step'), batches, unwrapped(model))
         for index, (batch, outputs) in enumerate(zip(batches, results, strict=True), idx + 1 - len(batches)):
+            for sample in outputs:
+                if self.tiling and self.tiling.concerns(sample.ori_shape):
+                    self._predict_in_tiles(sample, self.tiling)
             self.evaluator.process(data_samples=outputs, data_batch=batch)
             self.runner.call_hook(f'after_{self.mode}_iter', batch_idx=index, data_batch=batch, outputs=outputs)
+
+    def _predict_in_tiles(self, sample: Any, tiling: Tiling) -> None:
+        model, pipeline = unwrapped(self.runner.model), self.dataloader.dataset.pipeline_for_pictures
+
+        def detect(pictures: Iterable[Image.Image]) -> Iterator[Detections]:
+            for picture in pictures:
+                yield Detections.of(model.test_step(load_one(pipeline, picture))[0].pred_instances)
+
+        found = detect_in_tiles(decode(Path(sample.img_path)), tiling, detect)
+        boxes, scores, labels = map(torch.from_numpy, (found.boxes, found.scores, found.labels))
+        sample.pred_instances = InstanceData(bboxes=boxes, scores=scores, labels=labels)
 
 
 @LOOPS.register_module()

@@ -69,7 +69,7 @@ class ResultsHook(Hook):
             batch_size=batch_size,
             precision=getattr(runner.optim_wrapper, 'precision', None),
             test_images_trained_on={
-                name: len(shared_images(stream.images, test.images))
+                name: len(shared_images(stream.whole_images, test.images))
                 for name, stream in used.items()
                 if isinstance(stream, DomainDataset) and isinstance(test, DomainDataset)
             },

@@ -11,6 +11,7 @@ from torch.nn.functional import interpolate
 
 from ...errors import InputError
 from ...seeding import seeded
+from ..features import rounded_up
 from ..weights import ImageNetWeights
 
 STRIDE = 16
@@ -62,6 +63,8 @@ class FrozenViT:
     @torch.no_grad()
     def __call__(self, images: Tensor, keep: bool = False) -> Tensor:
         """Returns (N, D × blocks, H / 16, W / 16). ``keep`` says that these images will come again."""
+        if torch.jit.is_tracing():
+            return self._tokens(images).float()
         if self.weights and 'vit' not in vars(self) and not images.any():  # a look at the shapes needs no download
             return images.new_zeros(len(images), self.channels, *_grid(images))
         if images.device.type != 'cpu':
@@ -85,7 +88,7 @@ class FrozenViT:
 
 
 def _grid(images: Tensor) -> list[int]:
-    return [-(-side // STRIDE) for side in images.shape[2:]]
+    return [rounded_up(side, STRIDE) for side in images.shape[2:]]
 
 
 def _digest(image: Tensor) -> bytes:

@@ -226,7 +226,9 @@ class DomainAdaptiveDetector(BaseDetector):
     def inference_pass(self, inputs: Tensor, samples: SampleList | None) -> Pass:
         """A pass with only the adapters that predictions depend on. Images of no stream are the target's."""
         metas = [sample.metainfo for sample in samples] if samples else [dict(img_shape=inputs.shape[2:])] * len(inputs)
-        batch = Batch(inputs, [DetDataSample(metainfo={'stream': TARGET, **meta}) for meta in metas])
+        return self.pass_of(Batch(inputs, [DetDataSample(metainfo={'stream': TARGET, **meta}) for meta in metas]))
+
+    def pass_of(self, batch: Batch) -> Pass:
         return self._passes(Step({batch.stream.name: batch}), [])[batch.stream.name]
 
     @staticmethod

@@ -15,7 +15,7 @@ from ...structures import Domain
 from ...upstream.private import network_outputs
 from ..adapter import Adapter
 from ..crowds import predict_whole
-from ..features import FeatureMap, RoIFeatures, Size
+from ..features import FeatureMap, RoIFeatures, Size, rounded_up
 from ..step import Batch, Step
 from ..taps import Site, box_head, grid
 
@@ -27,7 +27,9 @@ class _LastTapReached(Exception):
 def valid_sizes(values: Tensor, batch: Batch) -> tuple[Size, ...]:
     """How many rows and columns of a feature map each image covers."""
     (height, width), (padded_height, padded_width) = values.shape[2:], batch.images.shape[2:]
-    return tuple((-(-h * height // padded_height), -(-w * width // padded_width)) for h, w in batch.pixels.sizes)
+    return tuple(
+        (rounded_up(h * height, padded_height), rounded_up(w * width, padded_width)) for h, w in batch.pixels.sizes
+    )
 
 
 class Pass:

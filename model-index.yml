@@ -7,5 +7,6 @@ Import:
 - configs/ssa_da/metafile.yml
 - configs/dadain/metafile.yml
 - configs/teacher/metafile.yml
+- configs/aldi/metafile.yml
 - configs/auto/metafile.yml
 - configs/demo/metafile.yml

@@ -159,9 +159,28 @@ def _report(**options: Any) -> None:
     print(f'Report: {report(**options)}')
 
 
-_COMMANDS: dict[str, Any] = dict(
-    demo=_demo, adapt=_adapt, inspect=_inspect, evaluate=_evaluate, predict=_predict, export=_export, report=_report
-)
+def _study(commands: bool, **options: Any) -> None:
+    from mmdet_da.apis import studying
+
+    if commands:
+        print(*studying.commands(options['file'], options['work_dir'], options.get('device')), sep='\n')
+    elif 'only' in options:
+        studying.run_one(options['file'], options['work_dir'], options['only'], options.get('device'))
+    else:
+        studying.study(**options)
+        print(Path(options['work_dir'], 'table.md').read_text(encoding='utf-8').partition('\n\n')[2])
+        print(f'Report: {Path(options["work_dir"], "report.html")}')
+
+
+def _figure(**options: Any) -> None:
+    from mmdet_da.apis import figure
+
+    print('Wrote {} and its data, {}.'.format(*figure(**options)))
+
+
+_COMMANDS: dict[str, Any] = {
+    own.__name__[1:]: own for own in (_demo, _adapt, _inspect, _evaluate, _predict, _export, _report, _study, _figure)
+}
 
 
 def _names(text: str) -> list[str]:
@@ -280,6 +299,24 @@ def _parser() -> argparse.ArgumentParser:
     add = command('report', 'write the HTML report of runs side by side')
     add('runs', nargs='+', metavar='RUN')
     add('--out', metavar='FILE', help='default: report.html')
+
+    add = command(
+        'study', 'train every combination of tasks, methods, seeds and values in a YAML file, and write tables'
+    )
+    add('file', metavar='FILE', help='or the name of a shipped one, such as ssa-da-tables')
+    add('--work-dir', required=True, metavar='DIR', help='gets the runs, the tables, the plots and report.html')
+    add('--jobs', type=int, metavar='N', help='runs at a time, each on a GPU or some cores; default: 1')
+    add('--commands', action='store_true', help='only print a command for each unfinished run, for a cluster')
+    add('--only', metavar='RUN', help='train this one run, as those commands do')
+
+    add = command('figure', 'draw a figure of runs side by side, and write its data beside it')
+    add('kind', choices=('tsne', 'statistics', 'detections'))
+    add('runs', nargs='+', metavar='RUN')
+    add('--out', required=True, metavar='FILE', help='a .pdf or .svg; the data goes to the same name with .json')
+    add('--tap', help='whose features are shown; by default high for tsne, and mid for statistics')
+    add('--objects', action='store_true', help='tsne: a point per object, coloured by class, and not per image')
+    add('--count', type=int, metavar='N', help='images of each domain; default: 100')
+    add('--images', **several, help='detections: the files to show')
 
     command('doctor', 'check the installation', computes=False)
     return parser

@@ -17,9 +17,11 @@ from mmdet_da.apis import load_config
 from mmdet_da.apis.configs import parse_options
 from mmdet_da.apis.recipe import drop_pretraining
 from mmdet_da.apis.runs import Run
+from mmdet_da.apis.study_plan import benchmark_config, plan
 from mmdet_da.apis.surveying import fit_to_target
 from mmdet_da.apis.training import quietly
 from mmdet_da.config_tree import nodes
+from mmdet_da.studies.file import read
 
 LEAVES = sorted(path for path in (ROOT / 'configs').glob('[!_]*/*.py'))
 BENCHMARKS = [path for path in LEAVES if path.parent.name != 'demo']
@@ -45,8 +47,13 @@ def shallow(monkeypatch):
 
 
 def miniature(path, data, overrides=()):
-    cfg = load_config(path, parse_options([f'data_root={data}', *overrides, 'work_dir=run']))
+    return shrunk(load_config(path, parse_options([f'data_root={data}', *overrides, 'work_dir=run'])))
+
+
+def shrunk(cfg):
     drop_pretraining(cfg.model)
+    cfg.load_from = None
+    cfg.optim_wrapper.pop('accumulative_counts', None)
     for node in nodes(cfg._cfg_dict):
         if node.get('type') == 'VGG16BBoxHead':
             node['fc_out_channels'] = 16
@@ -54,6 +61,8 @@ def miniature(path, data, overrides=()):
             node['max_channels'] = 16
         if node.get('type') == 'Resize':
             node['scale'] = (96, 64)
+        if node.get('type') == 'RandomChoiceResize':
+            node['scales'] = [(96, 48), (96, 64)]
         if 'num_workers' in node:
             node['num_workers'] = 0
     detector = cfg.model.detector
@@ -82,7 +91,8 @@ def test_names_follow_the_scheme_and_the_index_lists_every_config():
     assert {model['Name']: ROOT / model['Config'] for model in indexed} == BY_NAME
     for path in LEAVES:
         assert re.fullmatch(
-            r'[a-z-]+_faster-rcnn_(vgg16|r101|r50-fpn|r18|vit-small|vit-base)_(demo|[a-z0-9]+-to-[a-z]+)', path.stem
+            r'[a-z-]+_faster-rcnn_(vgg16|r101|r50-fpn|r50-fpn-aldi|r18|vit-small|vit-base)_(demo|[a-z0-9]+-to-[a-z]+)',
+            path.stem,
         )
         assert (path.parent / 'README.md').is_file()
 
@@ -127,8 +137,8 @@ def test_each_distinct_model_takes_a_step_and_predicts(path, data):
     results = train_and_predict(miniature(path, data))
     protocol = results['protocol']
     assert 0 <= results['ap50'] <= 100
-    assert protocol['ap_rule'] == 'voc07'
-    assert protocol['fog_level'] == (0.02 if 'foggy' in path.stem else None)
+    expected = ('coco', 'all') if 'aldi' in path.stem else ('voc07', 0.02 if 'foggy' in path.stem else None)
+    assert (protocol['ap_rule'], protocol['fog_level']) == expected
     if 'cityscapes' in path.stem:
         assert protocol['splits']['test']['group_regions'] == 'ignore'
     if protocol['splits']['target']:
@@ -147,6 +157,29 @@ def test_each_documented_override_changes_the_config_and_builds(config, override
         for hook in cfg.get('custom_hooks', []):
             HOOKS.build(hook).attach(model)
     assert model.adapters
+
+
+@pytest.mark.parametrize(
+    'name',
+    ['ssa-da-tables', 'ssa-da-blocks', 'ssa-da-sweeps', 'dadain-tables', 'dadain-ablations', 'dadain-sweeps', 'aldi'],
+)
+def test_a_papers_study_has_distinct_variants_that_build_and_share_a_baseline(name, data):
+    study = read(ROOT / f'configs/studies/{name}.yaml')
+    study.options['cfg_options'] = dict(data_root=str(data))
+    variants, seen = plan(study, 'tiny'), {}
+    for variant in variants:
+        cfg = shrunk(benchmark_config(study, variant.jobs[0]))
+        seen.setdefault(cfg.pretty_text, []).append(variant)
+        with torch.device('meta'):
+            model = MODELS.build(cfg.model)
+            for hook in cfg.get('custom_hooks', []):
+                HOOKS.build(hook).attach(model)
+        assert bool(variant.baselines) == (variant.method not in ('source-only', 'oracle'))
+    # Only two sweeps may meet, at the paper's own values.
+    assert all(len(own) == 1 or len({each.method for each in own if each.setting}) == len(own) for own in seen.values())
+    assert len({job.name for own in variants for job in own.baselines.values()}) == len(study.tasks)
+    cfg.work_dir = 'run'
+    assert 0 <= train_and_predict(cfg)['ap50'] <= 100
 
 
 def test_a_child_config_inherits_by_package_name_and_moves_the_data(data, tmp_path):

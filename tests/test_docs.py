@@ -2,6 +2,7 @@
 
 import importlib
 import re
+import runpy
 import shlex
 import shutil
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import yaml
 from support import NARROW, NARROW_VIT, ROOT, free_port, options, run, write, write_coco, write_yolo
 
 from mmdet_da.apis import Predictor, load_config, recipe
@@ -50,12 +52,15 @@ def reader(tmp_path, monkeypatch):
         blocks = [
             block
             for page in pages
-            for block in re.findall(r'```(bash|python)\n(.*?)```', (ROOT / page).read_text(), re.S)
+            for block in re.findall(r'```(bash|python|yaml)\n(.*?)```', (ROOT / page).read_text(), re.S)
         ]
         assert blocks
         for language, code in blocks:
-            if name := re.match(r'# (\w+\.py)\n', code):
+            if name := re.match(r'# (\w+\.(?:py|yaml))\n', code):
                 write(tmp_path / name[1], code)
+                if language == 'yaml':  # its runs have processes of their own
+                    brevity = yaml.safe_dump(dict(iters=1, image_size=64, cfg_options=NARROW))
+                    write(tmp_path / name[1], code + brevity)
             elif language == 'python':
                 exec(code, {})
             for line in code.splitlines() if language == 'bash' else ():
@@ -90,12 +95,34 @@ def test_own_data_and_deployment(reader):
     assert Path('exported/config.py').read_text().startswith('# Needs the package mmdet_da')
 
 
-def test_configs(reader):
+def test_configs(reader, monkeypatch):
     pytest.importorskip('tensorboard')
     reader('docs/configs.md')
     assert list(Path('work_dirs/mine').glob('*/vis_data/events.*'))
     assert set(load_config('swda_demo.py').model.adapters) == {'strong', 'weak', 'context'}
     assert load_config('both.py').method == 'ssa-da+teacher'
+    combined = Run('work_dirs/combined').config()
+    assert (combined.method, combined.model.adapters.style3, combined.randomness.seed) == ('ssa-da+teacher', None, 1)
+    assert combined.model.detector.roi_head.bbox_head.num_classes == 2
+    monkeypatch.setenv('LOCAL_RANK', '0')
+    monkeypatch.setattr(sys, 'argv', ['train.py', 'retinanet.py', *options({'adapt.image_size': 64})])
+    runpy.run_path('tools/train.py', run_name='__main__')
+    detector = Run('work_dirs/retinanet').config().model.detector
+    assert (detector.type, detector.bbox_head.num_classes) == ('RetinaNet', 2)
+
+
+def test_an_adapter_of_ten_lines_gets_to_a_latex_table_and_a_sweep_plot(reader):
+    reader('docs/studies.md')
+    assert len(Path('mean_match.py').read_text().splitlines()[1:]) <= 10
+    lines = [line for line in Path('ablation/table.tex').read_text().splitlines() if line.endswith(r'& 3 \\')]
+    assert [(line.split(' & ')[0][-4:], line.count(r'\pm')) for line in lines] == [
+        ('only', 1),
+        ('=0.1', 2),
+        ('t=10', 2),
+    ]
+    assert b'>matching.py<' in Path('ablation/sweep-model.adapters.match.loss_weight.svg').read_bytes()
+    assert len(list(Path('ablation').rglob('results.json'))) == 9
+    assert len(list(Path('figures').iterdir())) == 6
 
 
 def test_a_new_adapter_in_under_40_lines_a_labeller_and_a_view(reader):

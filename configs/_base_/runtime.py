@@ -1,5 +1,6 @@
 custom_imports = dict(imports=['mmdet_da'])
 default_scope = 'mmdet'
+randomness = dict(seed=0)
 
 default_hooks = dict(
     logger=dict(type='LoggerHook', interval=50, log_metric_by_epoch=False),

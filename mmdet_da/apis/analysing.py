@@ -12,6 +12,7 @@ from torch.nn.functional import interpolate
 
 from ..config_tree import first
 from ..datasets.decoding import decode
+from ..datasets.readers import remembering
 from ..engine.acceleration import computing_in
 from ..errors import InputError
 from ..evaluation.domain_distance import embed, proxy_a_distance
@@ -40,6 +41,7 @@ class _Seen(NamedTuple):
     """By a frozen ViT, if the backbone has one: a source image's true boxes, or a target image's detections."""
 
 
+@remembering()  # tiles and frames last as long as their set
 def analyse(backend: TorchBackend) -> dict[str, Any]:
     """Returns what ``analysis.json`` holds. A run with no source has None for what compares the domains."""
     records, objects = _data(backend)
@@ -99,25 +101,15 @@ def _objects(record: dict[str, Any]) -> list[dict[str, Any]]:
 
 @torch.inference_mode()
 def _look(backend: TorchBackend, record: dict[str, Any], stream: Stream) -> _Seen:
-    model, loaded = backend.model, backend.load(Path(record['img_path']))
-    loaded['data_samples'][0].set_metainfo(dict(stream=stream))  # only the target's colours are matched
-    ready, frozen = model.data_preprocessor(loaded), getattr(model.detector.backbone, 'frozen_tokens', None)
-    with computing_in(backend.precision, model):
-        inference_pass = model.inference_pass(ready['inputs'], ready['data_samples'])
-        (sample,) = inference_pass.predict(ready['data_samples'], rescale=True, grow=model.caps_grow)
-        maps = {name: own.heat_map(inference_pass.step) for name, own in model.adapters.items() if own.at_inference}
-        tokens, stride = frozen(inference_pass.batch.images) if frozen else (None, 1)
-    found, trunk, described = Detections.of(sample.pred_instances), inference_pass.trunks[stream.domain][-1], None
-    if tokens is not None:
+    found, inference_pass, factors, heat_maps = backend.look_inside(Path(record['img_path']), stream)
+    trunk, described = inference_pass.trunks[stream.domain][-1], None
+    if frozen := getattr(backend.model.detector.backbone, 'frozen_tokens', None):
+        with computing_in(backend.precision, backend.model):
+            tokens, stride = frozen(inference_pass.batch.images)
         boxes = np.reshape([box['bbox'] for box in _objects(record)], (-1, 4)) if stream.labelled else found.boxes
-        described = describe(tokens[0], boxes * np.tile(sample.scale_factor, 2) / stride)
-
-    def cropped(feature: FeatureMap) -> np.ndarray:
-        ((height, width),) = feature.sizes
-        return feature.values[0, :, :height, :width].float().cpu().numpy()
-
-    trunk_map = cropped(FeatureMap(trunk, valid_sizes(trunk, inference_pass.batch)))
-    return _Seen(found, trunk_map, {name: cropped(own)[0] for name, own in maps.items() if own}, described)
+        described = describe(tokens[0], boxes * factors / stride)
+    trunk_map = FeatureMap(trunk, valid_sizes(trunk, inference_pass.batch)).cropped(0).float().cpu().numpy()
+    return _Seen(found, trunk_map, heat_maps, described)
 
 
 def _pictures(path: Path, seen: _Seen, classes: list[str]) -> dict[str, Any]:

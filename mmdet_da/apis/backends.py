@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -26,8 +26,9 @@ from ..evaluation.stability import USUAL_THRESHOLD
 from ..extras import require
 from ..formats import ONNX, check_version
 from ..models import DomainAdaptiveDetector
+from ..models.detectors.passes import Pass
 from ..seeding import restoring_generators
-from ..structures import Detections
+from ..structures import Detections, Stream
 from ..upstream.pickled_checkpoints import load_file
 from ..upstream.process_state import without_library_warnings
 from .recipe import drop_pretraining
@@ -52,6 +53,16 @@ def load_model(cfg: Config, checkpoint: str | Path) -> tuple[DomainAdaptiveDetec
     if missing := model.load_state_dict(weights, strict=False).missing_keys:
         raise InputError(f'{checkpoint} is not of the config beside it: it lacks the weight {missing[0]}.')
     return model.eval(), stored
+
+
+class Inside(NamedTuple):
+    """One image's detections, and how they came about."""
+
+    found: Detections
+    inference_pass: Pass
+    factors: np.ndarray
+    """From the image's pixels to the detector's, for a box's four numbers."""
+    heat_maps: dict[str, np.ndarray]
 
 
 class TorchBackend:
@@ -86,6 +97,19 @@ class TorchBackend:
     def detect(self, loaded: Loaded) -> list[Detections]:
         with computing_in(self.precision, self.model):
             return [Detections.of(sample.pred_instances) for sample in self.model.test_step(loaded)]
+
+    @torch.inference_mode()
+    def look_inside(self, path: Path, stream: Stream) -> Inside:
+        """Predicts an image as one of this stream, since only the target's colours are matched."""
+        model, loaded = self.model, self.load(path)
+        loaded['data_samples'][0].set_metainfo(dict(stream=stream))
+        ready = model.data_preprocessor(loaded)
+        with computing_in(self.precision, model):
+            inference_pass = model.inference_pass(ready['inputs'], ready['data_samples'])
+            (sample,) = inference_pass.predict(ready['data_samples'], rescale=True, grow=model.caps_grow)
+            maps = {name: own.heat_map(inference_pass.step) for name, own in model.adapters.items() if own.at_inference}
+        heat_maps = {name: own.cropped(0)[0].float().cpu().numpy() for name, own in maps.items() if own}
+        return Inside(Detections.of(sample.pred_instances), inference_pass, np.tile(sample.scale_factor, 2), heat_maps)
 
     def has_enough(self, waiting: Sequence[Loaded]) -> bool:
         return batch_is_full(waiting)

@@ -77,7 +77,7 @@ def _write_mmdet(run: str | Path, folder: Path) -> list[str]:
 
     metainfo = dict(classes=tuple(classes), palette=[colour(label) for label in range(len(classes))])
     meta = dict(format_version=CHECKPOINT, dataset_meta=metainfo, source_statistics=_source_statistics(trained))
-    meta['threshold'] = Run(run).threshold()
+    meta.update(threshold=Run(run).threshold(), seed=(stored.get('meta') or {}).get('seed'))
     if progress := progress_of(stored):
         meta['iter'], meta['max_iters'] = progress
     text = LiteralConfig(_settings(cfg, config, metainfo, bool(needs))).pretty_text

@@ -16,7 +16,7 @@ _TOP_LEVEL = (
     *inspect.signature(Runner).parameters,
     *('custom_imports', 'import_paths', 'runner_type', 'model_wrapper_cfg', 'find_unused_parameters', 'sync_bn'),
     *('compile', 'activation_checkpointing', 'efficient_conv_bn_eval', 'tta_model', 'tta_pipeline'),
-    *('method', 'survey', 'tiling', 'data_root', 'fog_level'),
+    *('method', 'adapt', 'survey', 'tiling', 'data_root', 'fog_level'),
 )
 _FOR_EVERY_DOMAIN = dict(data_root=('BenchmarkDomain', 'DemoDomain'), fog_level=('BenchmarkDomain',))
 # mmdet and mmengine look keys up in these dicts, and pass over any other. Those that a config has are known too.

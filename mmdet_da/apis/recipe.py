@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from mmengine.config import Config
 
-from ..config_tree import nodes
+from ..config_tree import first, nodes
 from ..datasets.samplers import shares_of
 from ..errors import InputError
 from ..methods import adapters_without_target, combine, hooks_without_target, needs_target, without_stand_ins
@@ -49,6 +49,17 @@ def compose(
     cfg = shipped('preset', preset)
     if stock is not None:
         _use_detector(cfg, stock)
+    add_method(cfg, method, preset)
+    for node in nodes(cfg.model.detector):
+        if 'num_classes' in node:
+            node['num_classes'] = len(classes)
+    set_length(cfg, cfg.train_cfg.max_iters if iters is None else iters)
+    set_seed(cfg, seed)
+    return cfg
+
+
+def add_method(cfg: Config, method: str, preset: str = '') -> None:
+    """To a config that has none, and draws both domains."""
     # A method may have settings of its own for an optimiser, a preset or a frozen ViT.
     kinds = ['sgd' if cfg.optim_wrapper.optimizer.type == 'SGD' else 'adamw', preset, *['vit'] * has_fixed_views(cfg)]
     names = [method] if Path(method).is_file() else [name.strip() for name in method.split('+')]
@@ -58,16 +69,14 @@ def compose(
     cfg.merge_from_dict(recipe)
     if not needs_target(cfg.model.adapters):
         _drop_target(cfg)
-    for node in nodes(cfg.model.detector):
-        if 'num_classes' in node:
-            node['num_classes'] = len(classes)
-    _set_length(cfg, cfg.train_cfg.max_iters if iters is None else iters)
+
+
+def set_seed(cfg: Config, seed: int) -> None:
     if not 0 <= seed < 2**32:
         raise InputError(f'The seed must lie between 0 and {2**32 - 1}, not at {seed}.')
-    cfg.randomness = dict(seed=seed)
-    for views in cfg.train_dataloader.dataset.get('views', {}).values():
+    cfg.randomness = dict(cfg.get('randomness') or {}, seed=seed)
+    for views in filter(None, (first(cfg.train_dataloader, 'views') or {}).values()):
         views.seed = seed
-    return cfg
 
 
 def fair_baseline(adapted: Config) -> Config:
@@ -194,7 +203,7 @@ def _source_normalisation(stock: Config, preprocessor: dict[str, Any]) -> dict[s
     return _IMAGENET
 
 
-def _set_length(cfg: Config, steps: int) -> None:
+def set_length(cfg: Config, steps: int) -> None:
     if steps < 1:
         raise InputError(f'A run needs at least one step, not {steps}.')
     share = steps / cfg.train_cfg.max_iters

@@ -13,7 +13,7 @@ from ..visualization.report_page import RunSummary, render
 from .analysing import analyse
 from .backends import TorchBackend
 from .ownership import claim, is_page, start_of
-from .runs import Run
+from .runs import Run, names_of
 
 
 @without_library_warnings()
@@ -22,12 +22,9 @@ def report(runs: Sequence[str | Path], out: str | Path = 'report.html', device: 
     path = Path(out).expanduser()
     path = claim(path / 'report.html' if path.is_dir() else path, is_page)
     folders = [Run(run) for run in ([runs] if isinstance(runs, str | Path) else runs)]
-    names = [run.folder.name for run in folders]
-    if len(set(names)) < len(names):
-        names = [f'{run.folder.parent.name}/{run.folder.name}' for run in folders]
     summaries = [
         RunSummary(name, run.results(), run.history(), _analysis(run, device))
-        for name, run in zip(names, folders, strict=True)
+        for name, run in zip(names_of(folders), folders, strict=True)
     ]
     write_text(path, render(summaries))
     return path

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -103,6 +104,15 @@ class Run:
         """The numbered checkpoints, newest first."""
         names = (re.fullmatch(r'iter_(\d+)\.pth', path.name) for path in self.folder.glob('iter_*.pth'))
         return [self.folder / name[0] for name in sorted(filter(None, names), key=lambda name: -int(name[1]))]
+
+
+def names_of(runs: Sequence[Run]) -> list[str]:
+    """The ends of their paths, as long as it takes to tell them apart."""
+    for length in (1, 2, 3):
+        names = ['/'.join(run.folder.parts[-length:]) for run in runs]
+        if len(set(names)) == len({run.folder for run in runs}):
+            break
+    return names
 
 
 def _is_damaged(path: Path) -> bool:

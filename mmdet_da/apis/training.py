@@ -98,7 +98,11 @@ def train(
 def train_with_progress(cfg: Config, run: Run, resume_from: Path | None, options: Mapping[str, Any]) -> None:
     """As ``adapt`` does, with a bar in place of the log. ``options`` are the user's overrides."""
     bars = [ProgressBarHook(cfg.method)] * (os.environ.get('RANK', '0') == '0' or cfg.get('launcher') is None)
-    train(cfg, run, resume_from, hooks=[*bars, CustomKeysHook(options)], quiet=True)
+    try:
+        train(cfg, run, resume_from, hooks=[*bars, CustomKeysHook(options)], quiet=True)
+    finally:
+        for hook in bars:
+            hook.close()  # or an error's message would be printed into it
 
 
 def train_as_a_rank(settings: dict[str, Any], device: str, *arguments: Any) -> None:

@@ -25,10 +25,17 @@ def proxy_a_distance(source: np.ndarray, target: np.ndarray) -> float | None:
     return max(2 * (1 - 2 * (1 - float(accuracy.mean()))), 0.0)
 
 
-def embed(source: np.ndarray, target: np.ndarray) -> dict[str, list[list[float]]] | None:
-    """Each image's point in a t-SNE plane that both domains share. None with too few distinct images."""
-    features = np.concatenate([source, target]).astype(np.float64)
+def plane(features: np.ndarray) -> np.ndarray | None:
+    """Each row's point in a t-SNE plane. None with too few distinct rows."""
     if len(np.unique(features, axis=0)) < 2 * _FOLDS:
         return None
-    points = TSNE(perplexity=min(20, len(features) / 4), random_state=0).fit_transform(features).round(2)
+    return (
+        TSNE(perplexity=min(20, len(features) / 4), random_state=0).fit_transform(features.astype(np.float64)).round(2)
+    )
+
+
+def embed(source: np.ndarray, target: np.ndarray) -> dict[str, list[list[float]]] | None:
+    """Both domains' points in one such plane."""
+    if (points := plane(np.concatenate([source, target]))) is None:
+        return None
     return dict(source=points[: len(source)].tolist(), target=points[len(source) :].tolist())

@@ -48,6 +48,11 @@ class FeatureMap:
         padded = [pad(values, (0, width - values.shape[3], 0, height - values.shape[2])) for values in batches]
         return FeatureMap(torch.cat(padded), tuple(size for own in (self, *others) for size in own.sizes), self.stride)
 
+    def cropped(self, image: int) -> Tensor:
+        """One image's values without their padding: (C, H, W)."""
+        height, width = self.sizes[image]
+        return self.values[image, :, :height, :width]
+
     @cached_property
     def valid(self) -> Tensor:
         """(N, 1, H, W), true inside the images."""
@@ -70,7 +75,7 @@ class FeatureMap:
         """The values with zeros for padding, which is what a convolution sees beyond an image's edge."""
         if not torch.jit.is_tracing() and all(size == self.values.shape[2:] for size in self.sizes):
             return self.values
-        return torch.where(self.valid, self.values, 0.0)
+        return torch.where(self.valid, self.values, self.values.new_zeros(()))
 
     def mean(self) -> Tensor:
         """(N, C)"""

@@ -14,7 +14,7 @@ Curve = tuple[Sequence[float], Sequence[float]]
 """x and y."""
 Series = Mapping[str, Curve]
 
-_STYLE = {
+STYLE = {
     'font.size': 9,
     'axes.spines.top': False,
     'axes.spines.right': False,
@@ -57,7 +57,7 @@ def scatter(points: Mapping[str, Sequence[Sequence[float]]]) -> str:
 
 def _chart(plot: Callable[[Axes], None], names: list[str]) -> str:
     """``names`` are those of the first lines that ``plot`` draws."""
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings('ignore', 'Glyph .* missing')
         figure = Figure((4.8, 2.9), layout='constrained')
         axes = figure.subplots()

@@ -4,7 +4,7 @@ from typing import Any
 
 import jinja2
 
-SIGNATURES = ('<h1>Domain adaptation report</h1>', '<h1>Detection scores</h1>')
+SIGNATURES = ('<h1>Domain adaptation report</h1>', '<h1>Detection scores</h1>', '<h1>Study</h1>')
 """One of these is near the start of each page that this package writes."""
 
 _environment = jinja2.Environment(

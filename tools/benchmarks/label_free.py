@@ -1,4 +1,4 @@
-"""Checks what ``adapt`` concludes without target labels against those labels, for the runs of ``accuracy.py``.
+"""Checks what ``adapt`` concludes without target labels against those labels, for the runs of a study.
 
 The first table has each run on its own target, judged against the baseline of its seed. A baseline knows no target, so
 in the second it meets other domains too, most of them hopeless.
@@ -50,11 +50,11 @@ def analysis(run: Run) -> dict[str, Any] | None:
 def own_target(run: Run) -> None:
     predictor, measured = Predictor(run.folder), analysis(run) or {}
     own, usual, *others = scores(predictor, domain(run, 'target'), predictor.threshold, 0.3, *np.arange(1, 20) / 20)
-    baseline = run.folder.with_name(f'{BASELINE}-{run.folder.name.rpartition("-")[2]}')
+    baseline = run.folder.parents[1] / BASELINE / run.folder.name
     verdict = judge(measured, None if baseline == run.folder else analysis(Run(baseline))).verdict
     false = ['–' if (count := each['false_per_empty_image']) is None else f'{count:.2f}' for each in (own, usual)]
     figures = own['ap50'], f1(own), max(map(f1, others)), scores(predictor, domain(run, 'source'), 0.3)[0]['ap50']
-    row(run.folder.parent.name, run.folder.name, verdict, own['threshold'], *false, *(f'{x:.1f}' for x in figures))
+    row(*run.folder.parts[-3:], verdict, own['threshold'], *false, *(f'{x:.1f}' for x in figures))
 
 
 def other_target(run: Run, target: Path) -> None:
@@ -71,12 +71,12 @@ def main() -> None:
     parser.add_argument('work_dir', type=Path)
     parser.add_argument('--others', nargs='*', type=Path, default=[], help="domains for seed 0's baselines to meet")
     args = parser.parse_args()
-    runs = [Run(path.parent) for path in sorted(args.work_dir.glob('*/*/results.json'))]
-    heading('Task', 'Run', 'Verdict', 'Threshold', 'False', 'At 0.3', 'AP50', 'F1', 'Best F1', 'Source AP50')
+    runs = [Run(path.parent) for path in sorted(args.work_dir.glob('*/*/seed-*/results.json'))]
+    heading('Task', 'Method', 'Seed', 'Verdict', 'Threshold', 'False', 'At 0.3', 'AP50', 'F1', 'Best F1', 'Source AP50')
     for run in runs:
         own_target(run)
     heading('Source', 'Target', 'AP50', 'Sureness', 'Resemblance', 'Verdict')
-    for source, run in {domain(own, 'source'): own for own in runs if own.folder.name == f'{BASELINE}-0'}.items():
+    for source, run in {domain(own, 'source'): own for own in runs if own.folder.match(f'{BASELINE}/seed-0')}.items():
         for target in args.others:
             if target.absolute() != source:
                 other_target(run, target)

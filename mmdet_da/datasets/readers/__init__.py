@@ -34,7 +34,8 @@ class NoLabels(InputError):
 @contextmanager
 def remembering() -> Iterator[None]:
     """Within this, each set is read from disk once."""
-    token = _remembered.set({})
+    outer = _remembered.get()
+    token = _remembered.set({} if outer is None else outer)
     try:
         yield
     finally:

@@ -16,6 +16,7 @@ class ProgressBarHook(Hook):
 
     def __init__(self, title: str) -> None:
         self.title = title
+        self.bar: Any = None
 
     def before_train(self, runner: Runner) -> None:
         interval = 0.2 if sys.stderr.isatty() else 30  # a log file needs no animation
@@ -35,5 +36,6 @@ class ProgressBarHook(Hook):
         if not left:
             self.bar.close()
 
-    def after_train(self, runner: Runner) -> None:
-        self.bar.close()
+    def close(self) -> None:
+        if self.bar is not None:
+            self.bar.close()

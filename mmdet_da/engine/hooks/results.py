@@ -84,7 +84,9 @@ class ResultsHook(Hook):
         self.metrics = dict(metrics or {})
         test = runner.test_dataloader.dataset
         results = self._results(runner, dict(test=test), test, runner.cfg.get('load_from'))
-        results['protocol']['checkpoint_choice'] = 'given by the user'
+        results['protocol'].update(
+            checkpoint_choice='given by the user', seed=runner.message_hub.get_info('seed_of_weights')
+        )
         _write(results, runner.log_dir)
 
     def _results(self, runner: Runner, splits: dict[str, Any], data: Any, checkpoint: str | None) -> dict[str, Any]:

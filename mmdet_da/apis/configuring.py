@@ -74,6 +74,8 @@ def configure(
         recipe.drop_pretraining(cfg.model)
         cfg.load_from = _absolute(checkpoint)[0]
     recipe.share_batch(cfg, devices)
+    if image_size is not None:
+        surveying.set_image_size(cfg, image_size)
     # A run of format 1 has no tiling, and goes on without.
     tiled = (
         None if run.started and not run.config().get('tiling') else tiling.from_source(cfg, source_images, tile_size)
@@ -83,7 +85,7 @@ def configure(
         say(f'Images of more than {tiled.side} pixels are cut into tiles of that side.')
         source_images = DomainDataset(**domains[0], quiet=True, tile_side=tiled.side).images
     problems = fitness.make_room(cfg, source_images.most_objects())
-    usual_size = surveying.size_from_source(cfg, source_images, image_size)
+    usual_size = surveying.size_from_source(cfg, source_images) if image_size is None else None
     apply_options(cfg, options)
     import_modules(cfg, Path.cwd())
 

@@ -48,7 +48,7 @@ def inspect(
     if len(images.boxes):
         cfg = shipped('preset', preset or default_preset(choose_device()))
         if not ((tiling := from_source(cfg, images)) and tiling.always):
-            size_from_source(cfg, images, None)
+            size_from_source(cfg, images)
             problems += small_boxes(images, cfg)
     else:
         problems += blank

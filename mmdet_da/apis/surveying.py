@@ -33,14 +33,14 @@ _CLEARLY = 1.25  # times as much of the target must look like objects in tiles
 _CHANCE = 0.15  # of each look in a probe
 
 
-def size_from_source(cfg: Config, source: ImageSet, given: int | None) -> int | None:
-    """Sets the size that is given, or under fixed views the one for the source's boxes.
+def size_from_source(cfg: Config, source: ImageSet) -> int | None:
+    """Under fixed views, sets the image size for the source's boxes.
 
     Returns the preset's own size if the data may choose, and None if not.
     """
-    usual = max(first(cfg.test_dataloader, 'scale')) if given is None and has_fixed_views(cfg) else None
-    if usual or given is not None:
-        set_image_size(cfg, size_for(object_share(source), usual) if usual else given or 0)
+    usual = max(first(cfg.test_dataloader, 'scale')) if has_fixed_views(cfg) else None
+    if usual:
+        set_image_size(cfg, size_for(object_share(source), usual))
     return usual
 
 

@@ -17,7 +17,7 @@ _LEAST = 64
 
 
 def from_source(cfg: Config, source: ImageSet, given: int | None = None) -> Tiling | None:
-    """For the preset's image size. A side that is ``given`` is kept, and 0 stands for no tiles."""
+    """For the config's image size. A side that is ``given`` is kept, and 0 stands for no tiles."""
     if given is not None:
         if given and given < _LEAST:
             raise InputError(f'A tile is at least {_LEAST} pixels wide, not {given}. 0 stands for no tiles.')

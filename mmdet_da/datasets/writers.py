@@ -34,7 +34,9 @@ def _coco(images: Sequence[Labelled], classes: Sequence[str]) -> dict[str, str]:
         for _, label, score, (x1, y1, x2, y2) in image.objects:
             width, height = round(x2 - x1, 2), round(y2 - y1, 2)
             ids = dict(id=len(annotations) + 1, image_id=number, category_id=label + 1)
-            annotations.append(dict(ids, bbox=[x1, y1, width, height], area=width * height, iscrowd=0, score=score))
+            annotations.append(
+                dict(ids, bbox=[x1, y1, width, height], area=width * height, iscrowd=0, segmentation=[], score=score)
+            )
     document = dict(
         info=dict(description='Model-labelled by mmdet_da'),
         images=[dict(id=n, file_name=own.name, width=own.width, height=own.height) for n, own in enumerate(images, 1)],

@@ -41,6 +41,7 @@ class Signals:
 
     def _note(self, number: int, frame: Any) -> None:
         # Under torchrun one Ctrl-C can arrive twice, from the terminal and from the launcher.
-        if number == signal.SIGINT and self.ctrl_c and not torch.distributed.is_torchelastic_launched():
+        is_a_rank = torch.distributed.is_initialized() or torch.distributed.is_torchelastic_launched()
+        if number == signal.SIGINT and self.ctrl_c and not is_a_rank:
             raise KeyboardInterrupt
         self.received, self.ctrl_c = number, number == signal.SIGINT

@@ -51,7 +51,7 @@ class Row:
 
     @property
     def label(self) -> str:
-        return f'{self.method}, {self.varied}' if self.setting else self.method
+        return f'{self.method}, {self.varied.replace("model.adapters.", "")}' if self.setting else self.method
 
     @property
     def ap50(self) -> Spread:

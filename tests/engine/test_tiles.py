@@ -7,6 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -14,6 +15,7 @@ from support import NARROW, fails, save, write
 
 from mmdet_da.apis import Predictor, adapt, evaluate, export, inspect, tiling
 from mmdet_da.apis.configs import shipped
+from mmdet_da.apis.configuring import configure
 from mmdet_da.apis.runs import Run
 from mmdet_da.datasets import DomainDataset, read_labelled, scratch
 from mmdet_da.datasets.decoding import decode
@@ -138,6 +140,14 @@ def test_a_run_on_large_frames_needs_no_option_and_scores_as_evaluate_does(capsy
     export('run', 'export')
     assert evaluate('export', test, precision='float32')['ap50'] == pytest.approx(results['ap50'], abs=0.5)
     assert evaluate('run', test, tiles='off')['ap50'] < 2
+
+
+def test_an_image_size_that_shows_the_objects_needs_no_tiles():
+    labels = write_field('set')
+    for size, always in ((None, True), (1024, False)):
+        settings = dict(source=labels, target='set', preset='tiny', image_size=size)
+        (cfg,) = configure(Run('run'), torch.device('cpu'), {}, **settings)[0].values()
+        assert cfg.tiling.always == always
 
 
 def test_a_far_larger_target_is_taken_whole_unless_the_user_gives_tiles(domains, capsys):

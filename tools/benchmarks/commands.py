@@ -60,18 +60,21 @@ def write_set(folder: Path, format: str, count: int, size: tuple[int, int] = (64
     return folder
 
 
-def timed(title: str, *arguments: object, folder: Path, program: tuple[str, ...] = ('-m', 'mmdet_da_cli')) -> None:
+def timed(title: str, *arguments: object, folder: Path, program: tuple[str, ...] = ('-m', 'mmdet_da_cli')) -> str:
+    """Prints the command's line of the table, and returns its output."""
     started = time.perf_counter()
     with tempfile.TemporaryFile() as output:
         child = subprocess.Popen(
             [sys.executable, *program, *map(str, arguments)], cwd=folder, stdout=output, stderr=output
         )
         _, status, usage = os.wait4(child.pid, 0)
-        if status:
-            output.seek(0)
-            sys.exit(output.read().decode())
+        output.seek(0)
+        text = output.read().decode()
+    if status:
+        sys.exit(text)
     peak = usage.ru_maxrss / (2**30 if sys.platform == 'darwin' else 2**20)
     print(f'| {title} | {time.perf_counter() - started:.2f} | {peak:.2f} |', flush=True)
+    return text
 
 
 def main() -> None:

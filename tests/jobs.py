@@ -60,7 +60,9 @@ class Job:
         cfg.custom_hooks = [*cfg.get('custom_hooks', []), *([dict(type='Fault', **fault)] if fault else [])]
         cfg.dump('job.py')
         arguments = Namespace(config='job.py', work_dir=folder, cfg_options=[], resume=resume, local_rank='0')
-        vars(arguments).update(launcher='pytorch' if ranks > 1 else 'none', device=None, amp=False, auto_scale_lr=False)
+        vars(arguments).update(
+            launcher='pytorch' if ranks > 1 else 'none', device=None, seed=None, amp=False, auto_scale_lr=False
+        )
         shared = dict(MASTER_ADDR='127.0.0.1', MASTER_PORT=str(free_port()), WORLD_SIZE=str(ranks))
         self.ranks = [
             _processes.Process(target=_train, args=(Path.cwd(), arguments, dict(shared, RANK=str(rank))))

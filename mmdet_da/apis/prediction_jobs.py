@@ -55,8 +55,12 @@ class Work:
             def note(key: str, record: Record) -> None:
                 append(key, self.done.setdefault(key, record))
                 if signals.received:
-                    finished = sum(len(self.records(job)) for job in jobs)
-                    raise Interrupted(signals.received, f'{finished} image(s). The same command goes on.')
+                    files, frames = (
+                        len(jobs) - len(self.left(jobs)),
+                        sum(len(self.records(job)) for job in jobs if job.is_video),
+                    )
+                    saved = f'{files} of {len(jobs)} file(s)' + f', with {frames} frame(s)' * bool(frames)
+                    raise Interrupted(signals.received, f'{saved}. The same command goes on.')
 
             images = [job for job in left if not job.is_video]
             outcomes = zip(images, self.predictor.outcomes(job.path for job in images), strict=True)

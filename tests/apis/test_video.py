@@ -134,7 +134,7 @@ def test_an_interrupted_video_plays_and_goes_on(trained, monkeypatch):
         return detect(backend, loaded)
 
     monkeypatch.setattr(TorchBackend, 'detect', counted)
-    with pytest.raises(KeyboardInterrupt, match='SIGTERM and saved 9 image'):
+    with pytest.raises(KeyboardInterrupt, match=r'SIGTERM and saved 0 of 1 file\(s\), with 9 frame'):
         predict(trained, 'in.mp4', 'out', precision='float32')
     assert (
         len(list(Video(Path('out/pictures/in.mp4')).frames()))

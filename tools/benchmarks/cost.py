@@ -59,7 +59,7 @@ def main() -> None:
         for benchmark, configs in costs.items():
             measured = {path.stem.partition('_')[0]: apart(measure, path, Path(folder)) for path in configs}
             row(
-                f'`{benchmark}`', '; '.join(f'`{name}` {work:.2g}, {gib:.1f}' for name, (work, gib) in measured.items())
+                f'`{benchmark}`', '; '.join(f'`{name}` {work:.3g}, {gib:.1f}' for name, (work, gib) in measured.items())
             )
 
 

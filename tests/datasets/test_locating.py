@@ -159,7 +159,7 @@ def test_dont_care_is_a_region_that_every_choice_of_classes_keeps(tmp_path):
 def test_what_is_left_out_is_counted_and_named(tmp_path, monkeypatch):
     for name in ('train/a.png', 'val/b.png', 'train/closed/c.png'):
         save(BLANK, Path('photos', name))
-    for name in ('raw.CR2', 'clip.mp4', 'notes.txt'):
+    for name in ('raw.CR2', 'clip.qt', 'notes.txt'):
         write(Path('photos/train', name), '')
     BLANK.save('photos/train/film.gif', save_all=True, append_images=[Image.new('RGB', BLANK.size, 'red')])
     scandir = os.scandir
@@ -172,7 +172,7 @@ def test_what_is_left_out_is_counted_and_named(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(os, 'scandir', refusing)
         said = read_images('photos', 'train').problems
-    expected = ['closed', r'clip.mp4, ' + str(tmp_path / 'photos/train/raw.CR2'), 'b.png', 'film.gif']
+    expected = ['closed', r'clip.qt, ' + str(tmp_path / 'photos/train/raw.CR2'), 'b.png', 'film.gif']
     assert [problem.endswith(f'{name}.') for name, problem in zip(expected, said, strict=True)] == [True] * 4
 
     write(write_voc(tmp_path / 'voc') / 'Annotations/03.xml', '')

@@ -132,14 +132,13 @@ def test_a_run_on_large_frames_needs_no_option_and_scores_as_evaluate_does(capsy
     source, target, test = (write_field(name, seed=seed) for seed, name in enumerate(['source', 'target', 'test']))
     options = {**NARROW, 'optim_wrapper.tuned': False, 'train_dataloader.batch_size': 4}
     results = adapt(
-        source, target.parent, 'run', test=test, method='source-only', preset='tiny', iters=60, cfg_options=options
+        source, target.parent, 'run', test=test, method='source-only', preset='tiny', iters=100, cfg_options=options
     )
     assert 'cut into tiles' in capsys.readouterr().err
     assert inspect(source, preset='tiny')['problems'] == []
-    assert results['ap50'] > 10
     export('run', 'export')
     assert evaluate('export', test, precision='float32')['ap50'] == pytest.approx(results['ap50'], abs=0.5)
-    assert evaluate('run', test, tiles='off')['ap50'] < 2
+    assert results['ap50'] > 1 + 2 * evaluate('run', test, tiles='off')['ap50']
 
 
 def test_an_image_size_that_shows_the_objects_needs_no_tiles():

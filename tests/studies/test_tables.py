@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support import ROOT, write
 
@@ -17,9 +17,8 @@ from mmdet_da.studies.tables import Row, as_csv, as_latex, as_markdown
 from mmdet_da.visualization import figure_files
 
 TASK = 'tasks: [{name: t, source: ., target: ., test: .}]\npreset: tiny\n'
-names = st.text(
-    st.characters(exclude_categories=['Cs', 'Cc']) | st.sampled_from('\\|&%$#_{}~^<>[]*`\n="'), min_size=1, max_size=12
-)
+MARKUP = '=\\|&%$#_{}~^<>[]*`\n"'
+names = st.text(st.characters(exclude_categories=['Cs', 'Cc']) | st.sampled_from(MARKUP), min_size=1, max_size=12)
 
 
 def results(scores, name='car'):
@@ -42,6 +41,7 @@ def test_a_gain_is_over_the_baseline_of_the_same_seed():
 
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(names, names, names)
+@example(MARKUP, MARKUP, MARKUP)
 def test_names_stay_text(task, method, kind):
     rows = [Row(task, method, {}, results({0: 1.0}, kind), {})]
     (record,) = csv.DictReader(io.StringIO(as_csv([rows[0].record()])))

@@ -60,7 +60,8 @@ class Video:
             self._own_seconds = (
                 float(stream.duration * stream.time_base) if stream.duration else whole * (len(file.streams) == 1)
             )
-            self.seconds, self.pixels = self._own_seconds or whole, stream.width * stream.height
+            self.seconds = self._own_seconds or whole
+            self.pixels = stream.codec_context.width * stream.codec_context.height
             self.count: int | None = stream.frames or round(self.seconds * self.rate) or None
             self.is_drawing = file.metadata.get('comment') == SIGNATURE
 
@@ -122,12 +123,13 @@ def drawn_video(path: Path, rate: Fraction) -> Iterator[Callable[[Image.Image, f
         with naming(path), av.open(str(path), 'w', 'mp4', options=dict(movflags='frag_keyframe+empty_moov')) as file:
             file.metadata['comment'] = SIGNATURE
             stream = file.add_stream('libx264', rate, options=dict(preset='veryfast', bf='0', g='50'))
-            stream.pix_fmt, stream.codec_context.time_base = 'yuv420p', Fraction(1, _TICKS)
+            codec = stream.codec_context
+            codec.pix_fmt, codec.time_base = 'yuv420p', Fraction(1, _TICKS)
 
             def add(picture: Image.Image, time: float) -> None:
                 nonlocal last
                 if last < 0:
-                    stream.width, stream.height = (side + side % 2 for side in picture.size)  # as players need
+                    codec.width, codec.height = (side + side % 2 for side in picture.size)  # as players need
                 frame = av.VideoFrame.from_image(picture)
                 frame.pts = last = max(round(time * _TICKS), last + 1)
                 frame.time_base = Fraction(1, _TICKS)

@@ -77,7 +77,7 @@ def write_video(path: Path, pictures: list[Image.Image]) -> None:
 
     with av.open(str(path), 'w') as file:
         stream = file.add_stream('libx264', 25)
-        stream.width, stream.height = pictures[0].size
+        stream.codec_context.width, stream.codec_context.height = pictures[0].size
         for picture in pictures:
             file.mux(stream.encode(av.VideoFrame.from_image(picture)))
         file.mux(stream.encode())
